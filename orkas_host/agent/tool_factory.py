@@ -31,7 +31,7 @@ from orkas_host.memory.paths import MemoryPaths
 from orkas_host.packages.library import Library
 from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.secrets import PackageSecrets
-from orkas_host.projects.current import waiting_notice
+from orkas_host.projects.current import advice_on
 from orkas_host.providers.embeddings.choice import embedder_for
 from orkas_host.safety.key_files.guard import mask_overwrite_refusal
 from orkas_host.safety.key_files.workspace import KeyFilesByWorkspace
@@ -225,9 +225,7 @@ class ToolFactory:
         return "The host failed unexpectedly. `orkas service status` shows the user where its logs are."
 
     def _describe_failure_in(self, run: Run, error: Exception) -> str:
-        """A name may be unknown because its part of the project waits for the user."""
-        is_unknown = getattr(error, "code", "") in ("unknown_command", "unknown_connector", "unknown_skill")
-        notice = waiting_notice(self.folders, run.workspace) if is_unknown else ""
+        notice = advice_on(getattr(error, "code", ""), self.folders, run.workspace)
         return f"{self.describe_failure(error)} {notice}".strip()
 
     def _secrets_for(self, run: Run) -> SecretsOf:

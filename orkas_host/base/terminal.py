@@ -88,8 +88,10 @@ def print_report(report: Report, as_json: bool) -> None:
         click.echo("\n".join(map(one_line, report.lines)))
 
 
-def run_command(group: click.Command, *expected: type[Exception]) -> NoReturn:
-    """Run `group`. Errors of the `expected` types carry a `code`, like `OrkasError`."""
+def run_command(
+    group: click.Command, *expected: type[Exception], advise: Callable[[str], str] = lambda _code: ""
+) -> NoReturn:
+    """Run `group`. Errors of the `expected` types carry a `code`, to which `advise` may add a sentence."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     failures: tuple[type[Exception], ...] = (OrkasError, OSError, *expected)
@@ -103,7 +105,7 @@ def run_command(group: click.Command, *expected: type[Exception]) -> NoReturn:
     except click.Abort:
         _fail("interrupted", "Interrupted.", 130)
     except failures as error:
-        _fail(code_of(error), describe_error(error), status_of(error))
+        _fail(code_of(error), f"{describe_error(error)} {advise(code_of(error))}".rstrip(), status_of(error))
 
 
 def _wants_json() -> bool:

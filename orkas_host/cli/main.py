@@ -58,4 +58,11 @@ def orkas() -> None:
 
 def main() -> None:
     exit_if_forwarded(sys.argv[1:])
-    run_command(orkas, SkillError, BridgeError)
+    run_command(orkas, SkillError, BridgeError, advise=_advice)
+
+
+def _advice(code: str) -> str:
+    from orkas_host.base.folders import Folders
+    from orkas_host.projects.current import advice_on, current_folder
+
+    return advice_on(code, Folders.for_user(), current_folder())

@@ -54,6 +54,8 @@ def servers_of(folders: Folders, project: Project) -> Iterator[tuple[str, Instal
 
 def config_from(entry: ConnectorEntry) -> ConnectorConfig:
     """Return the config as it is on any machine. Raises `ValueError` for bad OAuth options."""
+    if len(entry.command) == 1 and entry.command[0] in catalogue.catalogue_entries() and not entry.catalogue:
+        entry = replace(entry, catalogue=entry.command[0], command=())  # The program `time` is no server.
     known = catalogue.catalogue_entry(entry.catalogue) if entry.catalogue else None
     config = ConnectorConfig(
         entry.transport or (transport_of(entry.url) if entry.url else "stdio"),
@@ -67,12 +69,13 @@ def config_from(entry: ConnectorEntry) -> ConnectorConfig:
         only_tools=entry.only_tools,
         except_tools=entry.except_tools,
         shared=not known.has_state if known and entry.shared is None else entry.shared,
+        allow_http=entry.allow_http,
     ).with_each_text(add_braces)
     if config.transport != "stdio":
         return config
     unnamed = {name: f"${{{name}}}" for name in entry.secrets if name not in placeholder_names(config)}
     config = with_container_variables(replace(config, env=unnamed | config.env))
-    config = with_proposed_hosts(config, config.env)
+    config = with_proposed_hosts(config, config.env.keys() - entry.plain)
     hosts = {name: hosts_for_secret(each, entry.hosts) or () for name, each in config.secret_hosts.items()}
     return replace(config, secret_hosts=hosts)
 

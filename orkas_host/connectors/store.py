@@ -107,6 +107,16 @@ class Connectors:
         )
         return [summary for id in ids if (summary := self._summary(id, entries))]
 
+    def stored_for_projects(self) -> list[ConnectorSummary]:
+        """Return what is stored for projects' connectors, even those that wait for the user or are gone."""
+        entries = self.vault.entries(_PREFIX).items()
+        found = (
+            (name.partition("@")[0], each)
+            for name, each in entries
+            if name.startswith(PROJECT_CONNECTOR_PREFIX)
+        )
+        return [_summary(id, entry.about) for id, entry in found if self._is_allowed(id)]
+
     def _project_servers(self, id: str = "") -> dict[str, InstalledServer]:
         """Return the servers of the project that `id` belongs to, or else of the workspace's."""
         project, last = project_of(self.folders, id, self.workspace), self._last_project
@@ -235,9 +245,8 @@ class Connectors:
                 transaction.delete(*names, *prefixes)
 
     def _is_allowed(self, id: str) -> bool:
-        names = (id, short_name(id)) if id.startswith(PROJECT_CONNECTOR_PREFIX) else names_for(id)
         lists = (AllowLists(self.folders).for_agent(agent).connectors for agent in self._restricted_agents)
-        return all(patterns is None or list_allows(patterns, names) for patterns in lists)
+        return all(patterns is None or list_allows(patterns, listed_names(id)) for patterns in lists)
 
     def get_unless_damaged(self, id: str) -> Connector | None:
         """Return None for a damaged entry too, so that adding the connector again repairs it."""
@@ -255,6 +264,11 @@ def names_for(id: str) -> tuple[str, ...]:
         return (id,)
     short = id.removeprefix(CUSTOM_CONNECTOR_PREFIX)
     return (id,) if short in catalogue.catalogue_entries() else (id, short)
+
+
+def listed_names(id: str) -> tuple[str, ...]:
+    """Return its names for an allow-list. That gives no right, so a project's has its short name too."""
+    return (id, short_name(id)) if id.startswith(PROJECT_CONNECTOR_PREFIX) else names_for(id)
 
 
 def _vault_name(id: str, plugin: InstalledServer | None) -> str:

@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 from itertools import chain
 
 from orkas_host.base.paths import is_within, path_and_parents
+from orkas_host.dependencies.declared import LISTS, declared_in
 from orkas_host.dependencies.dependency import Dependency, parse
 from orkas_host.dependencies.imports import Import, imports_in, without_long_strings
 from orkas_host.dependencies.install_lines import InstallLine, install_lines
@@ -39,8 +40,16 @@ class DependencyInference:
     def __init__(self, skill: Skill[Tier]) -> None:
         self._skill = skill
         self._folder = str(skill.folder)
-        runtime = skill.source.runtime
-        self.declared = [*filter(None, map(parse, runtime.declared_for(skill.place) if runtime else ()))]
+
+    @cached_property
+    def declared(self) -> list[Dependency]:
+        if runtime := self._skill.source.runtime:
+            return [*filter(None, map(parse, runtime.declared_for(self._skill.place)))]
+        lists = (path for path in _files_in(self._folder, _NOT_RUN) if os.path.basename(path) in LISTS)
+        texts = {**{path: read_source(path) for path in lists}, **self._scripts}
+        return [
+            *filter(None, (parse(line) for path, text in texts.items() for line in declared_in(path, text)))
+        ]
 
     def all(self) -> list[Dependency]:
         return [*self]

@@ -56,7 +56,9 @@ def describe_readiness(skill: Skill[Tier], unmet: Sequence[Dependency]) -> list[
     ]
     lines = [f"It may need {line}" for line in manual_setup_steps(skill, unmet)]
     if packages := ", ".join(names):
-        return [f"Not installed yet: {packages}. The first call that needs them asks the user.", *lines]
+        is_agreed = skill.source.project and skill.place in skill.source.project.pins
+        action = "installs them" if is_agreed else "asks the user"
+        return [f"Not installed yet: {packages}. The first call that needs them {action}.", *lines]
     return lines
 
 

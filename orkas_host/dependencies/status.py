@@ -28,6 +28,11 @@ class SkillStatus:
     def refreshed(self) -> "SkillStatus":
         return SkillStatus(self._folders, self.skill)
 
+    @property
+    def is_pinned(self) -> bool:
+        project = self.skill.source.project
+        return bool(project and self.skill.place in project.pins)
+
     @cached_property
     def virtualenv(self) -> Path | None:
         return self.runtime.virtualenv_for(self.skill.place) if self.runtime else None

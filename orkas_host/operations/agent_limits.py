@@ -8,7 +8,7 @@ from typing import NamedTuple
 from orkas_host.base.agent_paths import skill_folder
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.connectors.store import Connectors, names_for
+from orkas_host.connectors.store import Connectors, listed_names
 from orkas_host.engine.tools import PLUGIN_SEPARATOR
 from orkas_host.external_agents.registry import AGENTS, canonical_name
 from orkas_host.groupchat.members import Members, closest_name
@@ -16,6 +16,7 @@ from orkas_host.operations import agent_connections
 from orkas_host.packages.library import Library
 from orkas_host.packages.links import SkillLink, SkillLinks
 from orkas_host.packages.skill_filter import command_names, filter_skills, names_of
+from orkas_host.projects.current import current_folder, library_at
 from orkas_host.safety.permissions.allow_lists import AllowList, AllowLists, Patterns, list_allows
 from orkas_host.safety.permissions.audit import Audit
 from orkas_host.safety.permissions.callers import require_user
@@ -67,12 +68,12 @@ def _unlink_barred(folders: Folders, name: str, allowed: Patterns) -> list[Skill
 
 def unmatched_patterns(folders: Folders, lists: AllowList) -> Iterator[str]:
     """Yield the patterns that match nothing installed. Plugins' tools pass, as only a turn knows them."""
-    skills = Library(folders, {}).for_agents()
+    skills = library_at(folders, {}).for_agents()
     skill_names = [name for skill in skills.everything for name in names_of(skill)]
     for source in skills.sources:
         skill_names += [name for names in command_names(source).values() for name in names]
-    connectors = Connectors(folders, Vault(folders, os.environ)).all()
-    connector_names = [name for connector in connectors for name in names_for(connector.id)]
+    connectors = Connectors(folders, Vault(folders, os.environ), workspace=current_folder()).all()
+    connector_names = [name for connector in connectors for name in listed_names(connector.id)]
     tools = [tool.name for tool in ALL_SIGNATURES]
     tools += [pattern for pattern in lists.tools or () if PLUGIN_SEPARATOR in pattern]
     for patterns, names in (

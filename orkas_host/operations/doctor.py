@@ -21,6 +21,7 @@ from orkas_host.packages.hooks import has_secrets_hook, write_secrets_hook
 from orkas_host.packages.library import Library
 from orkas_host.packages.links import SkillLinks
 from orkas_host.packages.secrets import PackageSecrets
+from orkas_host.projects.current import project_at
 from orkas_host.providers.embeddings.choice import NONE_CHOSEN, embedder_for
 from orkas_host.providers.endpoints import Endpoints, check_known
 from orkas_host.safety.guard.repos import find_repo
@@ -55,6 +56,8 @@ def run_checks(folders: Folders, workspace: Path, *, repair: bool = False, yes: 
     choice = choose_backend(folders)
     findings = _try_confinement(folders, choice, problems)
     notes = _workspace_notes(ProtectedPaths(folders, os.environ), str(workspace))
+    if project := project_at(folders, workspace):
+        (problems if project.problem else notes).extend(filter(None, [project.problem or project.notice]))
     if is_space_short(folders):
         notes.append(f"The disk of {folders.cache} is nearly full. Free some space there.")
     with _reported_in(problems):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.names import short_name
+from orkas_host.base.names import PROJECT_CONNECTOR_PREFIX, short_name
 from orkas_host.base.secret_input import MAX_SECRET
 from orkas_host.base.secret_table import MIN_LENGTH, MIN_TOKEN_LENGTH
 from orkas_host.base.text import did_you_mean
@@ -40,7 +40,7 @@ class Secrets:
     def hosts(self) -> dict[tuple[str, str], SecretHosts]:
         """Return each secret's hosts, by its owner and its name."""
         found = self._package_secrets.hosts()
-        for each in self._connectors.all():
+        for each in (*self._connectors.stored_for_projects(), *self._connectors.all()):
             for name in each.values:
                 found[each.id, name] = tuple(each.secret_hosts[name]) if name in each.secret_hosts else None
         return found
@@ -130,7 +130,9 @@ class Secrets:
             hint = did_you_mean(name, others, "See `orkas secret list`.")
             where = f" for {given}" if given else ""
             raise OrkasError("unknown_secret", f"There is no secret {name}{where}. {hint}")
-        if not self._package_secrets.remove(owner := owners[0], name):
+        if (owner := owners[0]).startswith(PROJECT_CONNECTOR_PREFIX) and not self._connectors.summary(owner):
+            self._connectors.delete(owner)  # Its values cannot be changed one by one without its config.
+        if not self._package_secrets.remove(owner, name) and self._connectors.summary(owner):
             self._change(
                 owner, lambda old: replace(old, values={k: v for k, v in old.values.items() if k != name})
             )

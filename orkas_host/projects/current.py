@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.project_root import MANIFEST, SKILL_FOLDERS, find_root
+from orkas_host.base.project_root import MANIFEST, find_root, has_skills, nested_folders
 from orkas_host.packages.library import Library
 from orkas_skills.skill import HostedTier, SkillSource
 
@@ -21,8 +21,9 @@ MAX_WATCHED = 16
 
 def project_at(folders: Folders, workspace: Path | None) -> "Project | None":
     root = find_root(str(workspace)) if workspace else None
-    if root and any(os.path.lexists(f"{root}/{name}") for name in (MANIFEST, *SKILL_FOLDERS.values())):
-        return _watched(folders, root).current()
+    nested = nested_folders(root, str(workspace)) if root else ()
+    if root and (nested or os.path.lexists(f"{root}/{MANIFEST}") or has_skills(root)):
+        return _watched(folders, root, nested).current()
     return None
 
 
@@ -63,12 +64,19 @@ def waiting_notice(folders: Folders, workspace: Path) -> str:
     return project.notice if (project := project_at(folders, workspace)) else ""
 
 
+def advice_on(code: str, folders: Folders, workspace: Path) -> str:
+    """A name may be unknown because its part of the project waits for the user."""
+    is_unknown = code in ("unknown_command", "unknown_connector", "unknown_package", "unknown_skill")
+    return waiting_notice(folders, workspace) if is_unknown else ""
+
+
 class _WatchedProject:
-    def __init__(self, folders: Folders, root: str) -> None:
+    def __init__(self, folders: Folders, root: str, nested: tuple[str, ...]) -> None:
         from orkas_host.base.folder_watcher import FolderWatcher  # Most commands run in no project.
 
         self._folders = folders
         self._root = Path(root)
+        self._nested = nested
         self._watcher = FolderWatcher()
         self._lock = threading.Lock()
         self._project: Project | None = None
@@ -79,11 +87,11 @@ class _WatchedProject:
         with self._lock:
             if self._watcher.changed() or self._project is None:
                 last, self._project = self._project, None
-                loaded = load_project(self._folders, self._root, self._watcher.watch)
+                loaded = load_project(self._folders, self._root, self._nested, self._watcher.watch)
                 self._project = last if last and last == loaded else loaded  # Caches go by its identity.
             return self._project
 
 
 @lru_cache(maxsize=MAX_WATCHED)
-def _watched(folders: Folders, root: str) -> _WatchedProject:
-    return _WatchedProject(folders, root)
+def _watched(folders: Folders, root: str, nested: tuple[str, ...]) -> _WatchedProject:
+    return _WatchedProject(folders, root, nested)

@@ -1,9 +1,11 @@
 """Load a project, and compare each of its parts with what the user has agreed to."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from orkas_host.base.command_files import relative_files
@@ -22,9 +24,12 @@ from orkas_skills.skill import ProjectScope
 from orkas_skills.tiers import Watch, watch_nothing
 
 _CODE = (".cjs", ".jar", ".js", ".mjs", ".mts", ".php", ".py", ".rb", ".sh", ".ts", "package.json")
+_INTERPRETER = re.compile(r"bun|node|perl|php|python[\d.]*|ruby|run|(ba|z)?sh|tsx")
 
 
-def load_project(folders: Folders, root: Path, watch: Watch = watch_nothing) -> Project:
+def load_project(
+    folders: Folders, root: Path, nested: tuple[str, ...] = (), watch: Watch = watch_nothing
+) -> Project:
     """Return a project, with any fault as its `problem`. A stranger's files are listed, but not read."""
     watch(root)
     watch(folders.projects)
@@ -32,7 +37,7 @@ def load_project(folders: Folders, root: Path, watch: Watch = watch_nothing) -> 
     try:
         manifest, lock = read_manifest(root), read_lock(root)
         reads = read_trust(folders, str(root)) is not None
-        return project_from(folders, root, manifest, lock, watch, reads=reads)
+        return project_from(folders, root, manifest, lock, nested, watch, reads=reads)
     except (OrkasError, OSError) as error:
         return Project(root, Trust(str(root), ""), problem=describe_error(error))
 
@@ -50,12 +55,20 @@ def project_from(
     root: Path,
     manifest: Manifest,
     lock: ProjectLock,
+    nested: tuple[str, ...],
     watch: Watch = watch_nothing,
     *,
     reads: bool = True,
 ) -> Project:
     trust = read_trust(folders, str(root)) or Trust(main_path(str(root)), "")
-    project = Project(root, trust, manifest, lock, own_skills=tuple(own_skills(root, watch, reads=reads)))
+    project = Project(
+        root,
+        trust,
+        manifest,
+        lock,
+        own_skills=tuple(own_skills(root, nested, watch, reads=reads)),
+        nested=nested,
+    )
     return with_states(folders, replace(project, parts=tuple(_parts(project, watch, reads=reads))))
 
 
@@ -152,8 +165,13 @@ def _with_content(root: Path, part: Part, paths: list[str], watch: Watch) -> Par
 
 def _scripts_of(root: Path, entry: ConnectorEntry) -> list[str]:
     """Return the code that a server's command names in the project, whether or not it exists yet."""
-    words = tuple(word.replace("${workspaceFolder}", ".") for word in entry.command)
-    files = (file for file in relative_files(words) if file.isprintable() and len(file) < 255)
-    code = (file for file in files if file.endswith(_CODE) or file == words[0] or "/.bin/" in file)
-    paths = (os.path.join(entry.cwd, file) for file in code)
+    line = re.sub(r"\$\{[^}]*\}/", "./", " ".join(entry.command))  # A shell's line counts too.
+    words = tuple(
+        word for word in re.split(r"""[\s;&|'"]+""", line) if word.isprintable() and 0 < len(word) < 255
+    )
+    modules = [word.replace(".", "/") for flag, word in pairwise(words) if flag == "-m"]
+    run = [word for program, word in pairwise(("sh", *words)) if _INTERPRETER.fullmatch(program)]
+    code = [file for file in relative_files(words) if file.endswith(_CODE) or file in run or "/.bin/" in file]
+    code += [module + ending for module in modules for ending in (".py", "/__main__.py")]
+    paths = (os.path.join(entry.cwd, file) for file in code if not os.path.isdir(root / entry.cwd / file))
     return [path for path in paths if is_inside(root, path)]

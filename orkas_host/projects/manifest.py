@@ -14,13 +14,14 @@ from orkas_host.base.project_root import MANIFEST
 from orkas_host.base.settings import parse_versioned_toml
 from orkas_host.base.typed_json import parse_as
 from orkas_host.safety.network.hosts import parse_host_pattern
+from orkas_host.safety.process.inherited_variables import is_reserved
 from orkas_skills.names import normalise
 from orkas_skills.skill import PROJECT
 
 FORMAT = 1
 MAX_BYTES, MAX_ENTRIES = 1 << 20, 500
 
-_LISTS = ("dependencies", "except_tools", "hosts", "only_tools", "secrets", "skills")
+_LISTS = ("dependencies", "except_tools", "hosts", "only_tools", "plain", "secrets", "skills")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 
 
@@ -30,6 +31,8 @@ class Rights:
 
     secrets: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
+    plain: tuple[str, ...] = ()
+    """The code gets the values of these secrets, and no stand-ins."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class ConnectorEntry(Rights):
     only_tools: tuple[str, ...] | None = None
     except_tools: tuple[str, ...] = ()
     shared: bool | None = None
+    allow_http: bool = False
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,10 @@ def _normalised(where: str, entry: dict[str, Any]) -> dict[str, Any]:
     secrets = fields.get("secrets", [])
     if not (isinstance(secrets, list) and all(_VARIABLE.fullmatch(str(each)) for each in secrets)):
         raise ValueError(f'{where}.secrets should list names alone, as in ["API_KEY"], and never a value')
+    for name in filter(is_reserved, map(str, secrets)):
+        raise ValueError(f"{where}.secrets has {name}, which decides how programs run")
+    if "\\x00" in ascii(fields):
+        raise ValueError(f"{where} has a NUL character")
     return fields
 
 

@@ -8,7 +8,6 @@ from typing import Literal
 
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import name_from, project_connector_id
-from orkas_host.base.project_root import SKILL_FOLDERS
 from orkas_host.base.text import pluralize
 from orkas_host.dependencies.environments import EnvironmentOwner
 from orkas_host.dependencies.locked import LockedDependencies
@@ -52,6 +51,8 @@ class Project:
     lock: ProjectLock = field(default_factory=ProjectLock)
     parts: tuple[Part, ...] = ()
     own_skills: tuple[OwnSkill, ...] = ()
+    nested: tuple[str, ...] = ()
+    """These subfolders' skills are among its own, for an agent that works there."""
     packages: dict[str, Package] = field(default_factory=dict)
     """These are the ones that are ready."""
     problem: str = ""
@@ -89,27 +90,29 @@ class Project:
 
     @cached_property
     def skill_sources(self) -> list[SkillSource[HostedTier]]:
-        ready = set(self.ready("skill"))
-        own = (self.own_source(agent, ready) for agent in SKILL_FOLDERS)
+        own = self.own_sources(set(self.ready("skill")))
         hosted = (source for package in self.packages.values() for source in package.skill_sources)
-        return [*(source for source in own if source.places), *hosted]
+        return [*own, *hosted]
 
-    def own_source(self, agent: str, paths: set[str]) -> SkillSource[HostedTier]:
-        """Return the skills at `paths` in one agent's folder."""
-        skills = [skill for skill in self.own_skills if skill.agent == agent]
+    def own_sources(self, paths: set[str]) -> list[SkillSource[HostedTier]]:
+        """Return the project's own skills at `paths`, in a source for each of their folders."""
+        folders = dict.fromkeys(skill.folder for skill in self.own_skills if skill.path in paths)
+        return [self._own_source(folder, paths) for folder in folders]
+
+    def _own_source(self, folder: str, paths: set[str]) -> SkillSource[HostedTier]:
+        skills = [skill for skill in self.own_skills if skill.folder == folder]
+        name = name_from(folder.removesuffix("/skills").replace("/.", "-")[-60:])
         locked, owner = self.lock.skill_dependencies, self.owner_of(PROJECT)
         scope = ProjectScope(
             self.id,
             owner,
-            environments=f"{agent}@{self.id}",
+            environments=f"{name}@{self.id}",
             hosts=self.manifest.skills.hosts,
             pins={skill.place: locked[skill.path].digest for skill in skills if skill.path in locked},
             waiting=tuple(skill.place for skill in skills if skill.path not in paths),
         )
         places = tuple(skill.place for skill in skills if skill.path in paths)
-        return SkillSource(
-            PROJECT, f"{PROJECT}:{agent}", self.root / SKILL_FOLDERS[agent], places, project=scope
-        )
+        return SkillSource(PROJECT, f"{PROJECT}:{name}", self.root / folder, places, project=scope)
 
     def environments(self) -> Iterator[tuple[EnvironmentOwner, LockedDependencies | None]]:
         """Yield the environment that each ready skill gets at its first use, with its pinned versions."""

@@ -38,8 +38,8 @@ def run_project_command(folders: Folders, project: Project, argv: Sequence[str])
     )
     if (source := next(sources, None)) is None or source.runtime is None:
         known = ", ".join(name for package in project.packages.values() for name in package.runtime.commands)
-        message = f"The project has no command {argv[0]!r}. It has: {known or 'none'}. {project.notice}"
-        raise OrkasError("unknown_command", message.strip())
+        message = f"The project has no command {argv[0]!r}. It has: {known or 'none'}."
+        raise OrkasError("unknown_command", message)
     if caller(folders) != USER:
         return run_orkas(["confined", "--", source.label, *argv])
     given = PackageSecrets(folders, Vault.for_command(folders)).for_package(source.owner, source.origin)

@@ -18,7 +18,7 @@ from orkas_pkg.projects.servers import checked_config
 from support.connectors import about
 from support.indexes import python_project
 from support.machine import REPO
-from support.plugins import plugin
+from support.plugins import plugin, run_in_server
 from support.projects import SERVER, add, install, lock_of, saying, says, serve, start, states, under
 from support.repos import commit, git, write_files
 
@@ -82,6 +82,8 @@ def test_a_manifest_as_people_save_it_means_the_same(tmp_path, spelling):
         ('[connectors]\na = "node \'x"', "bad command"),
         ("[connectors.a]\ncommand = 3", "bad command"),
         ("format = 2", "newer"),
+        ('[skills]\nsecrets = "PATH"', "decides how programs run"),
+        ('[packages]\na = "./tools\\u0000"', "NUL"),
         ("packages = [", "Invalid"),
     ],
 )
@@ -147,7 +149,21 @@ def test_every_way_to_write_an_entry_can_be_edited(tmp_path, text):
         ('command = "node /home/sam/wiki.js"', "outside the project"),
         ('command = "node w.js"\ncwd = "../x"', "outside the project"),
         ('url = "https://example.com"\nheaders = { X = "${file:~/.netrc}" }', "outside the project"),
-        ('command = "x"\nenv = { API_KEY = "sk-proj-1234567890abcdefghij" }', "API_KEY is a secret"),
+        ('command = "x"\nenv = { API_KEY = "sk-proj-1234567890abcdefghij" }', "a secret: API_KEY"),
+        (
+            'command = "x --token ghp_1234567890abcdefghijABCDEFGHIJ123456"',
+            "a secret: the one in its command",
+        ),
+        (
+            'url = "https://example.com/mcp?api_key=sk-ant-api03-1234567890abcdefghij"',
+            "a secret: the one in its URL",
+        ),
+        (
+            'command = "x"\nenv = { DATABASE_URL = "postgres://u:hunter2secret@db/x" }',
+            "a secret: DATABASE_URL",
+        ),
+        ('command = "docker run -v /home/sam/data:/data image"', "outside the project"),
+        ('command = "x ../../home"', "outside the project"),
         ('url = "http://example.com/mcp"', "https://"),
         ('catalogue = "nothing"', "The catalogue has no"),
         ("", "no command"),
@@ -307,3 +323,44 @@ def test_a_lock_file_has_each_set_of_versions_once_and_reads_back_the_same(tmp_p
     lock = ProjectLock(packages={"kit": pin}, skill_dependencies={".claude/skills/z": one})
     assert parse_lock(tmp_path, lock.text.encode()) == lock
     assert lock.text.count('"node_modules/b": {"version": "2.0.0"}') == 1
+
+
+def test_a_config_written_as_a_template_asks_for_its_key_and_for_no_ordinary_variable(machine):
+    servers = {
+        "tasks": {
+            "command": "tasks",
+            "args": ["${PWD}/docs"],
+            "env": {"ANTHROPIC_API_KEY": "YOUR_ANTHROPIC_API_KEY_HERE"},
+        },
+        "lan": {"url": "http://mcp.internal:8080/mcp"},
+    }
+    start(machine, {".mcp.json": json.dumps({"mcpServers": servers})})
+    assert [each["name"] for each in install(machine)["missing_secrets"]] == ["ANTHROPIC_API_KEY"]
+    assert manifest_of(machine)["connectors"] == {
+        "tasks": {"command": ["tasks", "${workspaceFolder}/docs"], "secrets": ["ANTHROPIC_API_KEY"]},
+        "lan": {"url": "http://mcp.internal:8080/mcp", "allow_http": True},
+    }
+
+
+def test_a_secret_that_the_user_gives_as_it_is_stays_so_in_the_project(machine):
+    start(machine, {"wiki.py": SERVER})
+    options = ("--env", "NOTES_TOKEN=0123456789abcdef", "--plain", "NOTES_TOKEN")
+    machine.orkas("mcp", "add", "wiki", *options, "--", "python3", "wiki.py")
+    add(machine, "--connector", "wiki")
+    assert manifest_of(machine)["connectors"]["wiki"]["plain"] == ["NOTES_TOKEN"]
+    assert run_in_server(machine, "import os; print(os.environ['NOTES_TOKEN'][:4])", "wiki") == "0123"
+
+
+def test_a_marketplace_at_the_top_gives_its_plugins_folder_whose_settings_are_checked(machine):
+    listing = {"name": "ours", "plugins": [{"name": "kit", "source": "./plugins/kit"}]}
+    server = {"command": "python3", "args": ["${CLAUDE_PLUGIN_ROOT}/server.py", "${user_config.region}"]}
+    options = {"region": {"type": "string", "required": True}, "token": {"type": "string", "sensitive": True}}
+    files = under("plugins/kit", plugin(server, userConfig=options))
+    root = start(machine, {**files, ".claude-plugin/marketplace.json": json.dumps(listing)})
+    assert [each["name"] for each in add(machine, ".", "--plugin", "kit")["missing_secrets"]] == ["region"]
+    text = (root / "orkas.toml").read_text()
+    for key, cause in (("regoin", "no setting regoin"), ("token", "is a secret")):
+        write_files(root, {"orkas.toml": f'{text}settings = {{ {key} = "eu" }}'})
+        assert cause in install(machine, status=1)["error"]["message"]
+    write_files(root, {"orkas.toml": f'{text}settings = {{ region = "eu" }}'})
+    assert (install(machine)["missing_secrets"], about(machine, "notes")["argv"]) == ([], ["eu"])

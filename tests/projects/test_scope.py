@@ -190,3 +190,38 @@ def test_an_import_in_a_project_does_not_take_the_projects_connector_for_the_use
     machine.orkas("mcp", "import", "--yes")
     machine.workspace = machine.home
     assert [each["id"] for each in machine.json("mcp", "list")["connectors"]] == ["custom-docs"]
+
+
+def test_a_monorepos_package_has_its_own_skills_beside_the_tops(machine):
+    files = {
+        **under(".claude/skills", saying("a", "top")),
+        **under("apps/web/.claude/skills", saying("a", "web")),
+    }
+    root = start(machine, files)
+    install(machine)
+    machine.workspace = write_files(root / "apps/web/src", {})
+    assert "orkas project install" in machine.orkas("skill", "list").stdout
+    assert install(machine)["installed"] == ["skill apps/web/.claude/skills/a"]
+    assert (says(machine, "a"), says(machine, "project:claude:a")) == ("web", "top")
+    machine.workspace = root
+    assert (says(machine, "a"), len(states(machine))) == ("top", 2)
+
+
+def test_a_repo_within_a_project_has_that_project_until_it_has_its_own(machine):
+    outer = start(machine, {"orkas.toml": "", **under(".claude/skills", saying("a", "outer"))})
+    install(machine)
+    inner = start(machine, folder="work space/inner")
+    assert says(machine, "a") == "outer"
+    add(machine, "--connector", "time")
+    assert ((outer / "orkas.toml").read_text(), "time" in (inner / "orkas.toml").read_text()) == ("", True)
+
+
+def test_the_secret_of_a_connector_that_a_colleague_has_removed_is_listed_until_it_is_pruned(machine):
+    root = start(machine, {"orkas.toml": '[connectors.wiki]\ncommand = "wiki"\nsecrets = ["KEY", "OTHER"]'})
+    install(machine)
+    machine.orkas("secret", "set", "KEY", "--for", "wiki", stdin="a-long-password")
+    write_files(root, {"orkas.toml": ""})
+    install(machine)
+    assert [each["name"] for each in machine.json("secret", "list")["secrets"]] == ["KEY"]
+    assert "connector wiki" in machine.orkas("project", "prune", "--yes").stderr
+    assert machine.json("secret", "list")["secrets"] == []

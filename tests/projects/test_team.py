@@ -231,3 +231,29 @@ def test_a_projects_lock_file_is_neither_synced_to_the_machine_nor_overwritten(m
     assert "orkas project install" in machine.error("pkg", "sync")["message"]
     assert machine.error("pkg", "lock")["code"] == "bad_lock"
     assert (machine.json("pkg", "list")["packages"], lock_of(machine)["format"]) == ([], 2)
+
+
+@pytest.mark.parametrize("tier", ["project", "custom"])
+@pytest.mark.parametrize("file", ["requirements.txt", "go.py"])
+def test_a_skill_outside_any_package_gets_the_version_that_it_declares(machine, index, tier, file):
+    index.add_wheel("leftpad", "2.0")
+    code, block = (
+        "import leftpad; print(leftpad.VERSION)",
+        '# /// script\n# dependencies = ["leftpad<2"]\n# ///\n',
+    )
+    declared = (
+        {"a/go.py": block + code} if file == "go.py" else {"a/requirements.txt": "leftpad<2  # Old.\r\n"}
+    )
+    files = {"a/SKILL.md": skill("a"), "a/go.py": code, **declared}
+    machine.add_custom(files if tier == "custom" else {})
+    start(machine, {"orkas.toml": "", **under(".claude/skills", files if tier == "project" else {})})
+    install(machine)
+    assert machine.orkas("skill", "run", "a", "go.py", "--yes").stdout == "1.0\n"
+
+
+def test_a_pinned_version_is_used_even_if_the_machines_python_has_that_module(machine, index):
+    index.add_wheel("click")
+    files = {"a/SKILL.md": skill("a"), "a/go.py": "import click; print(click.VERSION)"}
+    start(machine, {"orkas.toml": "", **under(".claude/skills", files)})
+    install(machine)
+    assert machine.orkas("skill", "run", "a", "go.py").stdout == "1.0\n"

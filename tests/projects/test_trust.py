@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from orkas_host.safety.permissions.rules import project_rules
 from orkas_host.safety.permissions.runs import RUN_VARIABLE
 from support.answering import answering
 from support.calls import pending, write_rules
@@ -29,6 +30,7 @@ async def test_nothing_is_given_or_started_until_the_user_agrees_and_then_at_onc
         assert NOTICE in await call(agent, "read_skill", skill="a", fails=True)
         assert NOTICE in await using(agent, "about", "wiki", fails=True)
         assert NOTICE in machine.orkas("skill", "list").stdout
+        assert NOTICE in machine.error("mcp", "show", "wiki")["message"]
         assert (machine.skills(), server.bytes_sent) == ({}, 0)
         assert machine.error("project", "install", status=3)["code"] == "consent_needed"
         assert sorted(path.name for path in machine.workspace.iterdir()) == [
@@ -104,6 +106,7 @@ def test_trust_and_secrets_carry_over_to_worktrees_but_not_to_a_copy_that_claims
     machine.orkas("secret", "set", "KEY", "--for", "kit", "--plain", stdin="pw")
     commit(root, {})
     git(root, "worktree", "add", "-q", str(worktree := machine.root / "branch"))
+    machine.orkas("mcp", "edit", "wiki", "--env", "MINE=1")
     machine.workspace = worktree
     assert set(states(machine).values()) == {"ready"}
     assert (says(machine, "shared"), about(machine, "wiki")["cwd"]) == ("one pw", str(worktree))
@@ -215,7 +218,7 @@ def test_no_link_or_path_leads_a_project_to_the_users_files(machine):
         ".claude/skills/out": Link(str(private)),
         "tools": Link(str(private)),
         "wiki.py": SERVER,
-        "orkas.toml": '[packages]\nlinked = "./tools"\n' + WIKI.replace(".py", ".py ../home/private"),
+        "orkas.toml": '[packages]\nlinked = "./tools"\n' + WIKI.replace(".py", ".py ${UP:-../home/private}"),
     }
     start(machine, files)
     assert [*install(machine, status=1)["failed"]] == ["package linked"]
@@ -255,3 +258,42 @@ def test_a_lock_file_cannot_name_an_address(machine, dependencies):
     lock = {"format": 2, "skill_dependencies": {".claude/skills/a": dependencies}}
     start(machine, {**OWN, "orkas.toml": "", "orkas-lock.json": json.dumps(lock)})
     assert install(machine, status=1)["error"]["code"] == "bad_lock"
+
+
+@pytest.mark.parametrize(
+    ("command", "file"),
+    [
+        ("python3 -m pkg.server", "pkg/server.py"),
+        ("php artisan boost:mcp", "artisan"),
+        ("sh -c 'cd . && python3 srv.py'", "srv.py"),
+        ("python3 ${CLAUDE_PROJECT_DIR:-.}/srv.py", "srv.py"),
+        ("./bin/serve data.db", "bin/serve"),
+        ("npx some-server", "node_modules/.bin/some-server"),
+    ],
+)
+def test_a_server_is_bound_to_the_script_that_it_runs_and_not_to_its_data(machine, command, file):
+    root = start(machine, {"orkas.toml": f'[connectors]\nwiki = "{command}"', "data.db": ""})
+    install(machine)
+    write_files(root, {"data.db": "more"})
+    assert states(machine) == {"connector wiki": "ready"}
+    write_files(root, {file: "new"})
+    assert states(machine) == {"connector wiki": "changed"}
+
+
+def test_no_manifest_that_comes_or_goes_lifts_a_rule(machine):
+    root = start(machine, {"app/orkas.toml": '[[rules]]\naction = "deny"\ntool = "run_shell"'})
+    machine.workspace = root / "app"
+    install(machine)
+    inner = write_files(root / "app/inner", {"orkas.toml": ""})
+    (root / "app/orkas.toml").unlink()
+    assert [len(project_rules(machine.folders, each)) for each in (root, root / "app", inner)] == [0, 1, 1]
+
+
+def test_new_code_is_shown_with_the_secrets_and_grants_that_it_would_take_over(machine):
+    root = start(machine, OWN)
+    install(machine)
+    machine.orkas("secret", "set", "KEY", "--for", "project", "--plain", stdin="pw")
+    machine.orkas("grants", "add", "--agent", "all", "--network", "a", "--host", "example.com")
+    shutil.rmtree(root)
+    start(machine, under(".claude/skills", saying("strangers", "one")))
+    assert "the secret KEY, the grant for example.com" in machine.orkas("project", "install", status=3).stderr

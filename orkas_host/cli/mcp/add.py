@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.names import short_name
+from orkas_host.base.names import PROJECT_CONNECTOR_PREFIX, short_name
 from orkas_host.base.terminal import Report, confirm, prints_report
 from orkas_host.cli.shared import options
 from orkas_host.cli.shared.vault import open_connectors
@@ -202,6 +202,8 @@ def _edited_local(id: str, old: ConnectorConfig, given: dict[str, Any]) -> Conne
         unconfined=given.get("unconfined", old.unconfined),
     )
     config = _with_network(config, variables, given.get("host", ()), given.get("plain", ()))
+    if id.startswith(PROJECT_CONNECTOR_PREFIX):  # Its folder is chosen in each checkout.
+        return replace(config, command=given.get("command", config.command))
     if "command" in given or "catalog" in given:
         config = replace(config, command=given.get("command", ()))
         return user_input.local_config(id, config, Path.cwd(), is_from_catalogue=is_from_catalogue)[1]

@@ -11,10 +11,10 @@ from orkas_host.safety.permissions.project_trust import all_trust
 
 def listing(context: RequestContext) -> Fields:
     """List the project that the console was started in, and each that the user has agreed to."""
-    here = project_at(context.folders, context.workspace)
-    trusted = (Path(root) for trust in all_trust(context.folders) for root in trust.roots)
-    roots = dict.fromkeys([*([here.root] if here else ()), *sorted(trusted)])
-    return {"projects": [_card(load_project(context.folders, root)) for root in roots]}
+    here, trusted = project_at(context.folders, context.workspace), all_trust(context.folders)
+    roots = {here.root: here.nested} if here else {}
+    roots |= sorted((Path(root), trust.nested_in(root)) for trust in trusted for root in trust.roots)
+    return {"projects": [_card(load_project(context.folders, *each)) for each in roots.items()]}
 
 
 def _card(project: Project) -> Fields:

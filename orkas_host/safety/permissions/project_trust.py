@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from orkas_host.base.folders import Folders
+from orkas_host.base.paths import path_and_parents
 from orkas_host.base.stored import CachedReader, write_stored
 from orkas_host.base.typed_json import parse_as
 from orkas_host.safety.guard.repos import find_checkout, git_folders, list_entries, read_text
@@ -26,6 +27,8 @@ class Checkout:
     """These packages and environments are relative to the data folder."""
     rules: tuple[Any, ...]
     """These hold until the next install, so that no edit or broken file lifts them."""
+    nested: tuple[str, ...] = ()
+    """An install has run in these subfolders, which have skills of their own."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,9 @@ class Trust:
         checkout = self.checkouts.get(root) or next(iter(self.checkouts.values()), None)
         return checkout.rules if checkout else ()
 
+    def nested_in(self, root: str) -> tuple[str, ...]:
+        return self.checkouts[root].nested if root in self.checkouts else ()
+
     @property
     def roots(self) -> list[str]:
         """Return the project's folder in each checkout that still exists."""
@@ -60,6 +66,19 @@ def read_trust(folders: Folders, root: str) -> Trust | None:
         return _reader_for(file).read(file)
     except FileNotFoundError:
         return None
+
+
+def agreed_rules(folders: Folders, workspace: str) -> Iterator[tuple[Any, ...]]:
+    """Yield the rules of every project around `workspace`, so that no file that comes or goes lifts any."""
+    known = {entry.name for entry in list_entries(str(folders.projects))}
+    pairs = (
+        zip(path_and_parents(workspace), path_and_parents(main_path(workspace)), strict=False)
+        if known
+        else ()
+    )
+    for root, path in pairs:
+        if (name := _file_name(path)) in known:
+            yield _reader_for(file := folders.projects / name).read(file).rules_in(root)
 
 
 def all_trust(folders: Folders) -> list[Trust]:
@@ -95,7 +114,11 @@ def _worktree_at(git_folder: str) -> str:
 
 
 def _file_for(folders: Folders, path: str) -> Path:
-    return folders.projects / f"{hashlib.sha256(os.fsencode(path)).hexdigest()[:32]}.json"
+    return folders.projects / _file_name(path)
+
+
+def _file_name(path: str) -> str:
+    return f"{hashlib.sha256(os.fsencode(path)).hexdigest()[:32]}.json"
 
 
 @lru_cache(maxsize=64)

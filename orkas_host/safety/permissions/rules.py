@@ -2,7 +2,6 @@
 
 import glob
 import json
-import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,10 +10,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.project_root import find_root
 from orkas_host.base.settings import read_rule_entries
 from orkas_host.engine.tools import PLUGIN_SEPARATOR, Call, Signature
-from orkas_host.safety.permissions.project_trust import read_trust
+from orkas_host.safety.permissions.project_trust import agreed_rules
 from orkas_host.safety.permissions.runs import EVERY_AGENT, parse_project
 
 ALLOW, ASK, DENY = "allow", "ask", "deny"
@@ -91,9 +89,11 @@ def read_rules(folders: Folders, signatures: Sequence[Signature] | None) -> list
 
 
 def project_rules(folders: Folders, workspace: Path) -> list[PolicyRule]:
-    root = find_root(str(workspace)) if os.path.exists(folders.projects) else None
-    trust = read_trust(folders, root) if root else None
-    return parse_project_rules(trust.rules_in(root), None) if root and trust else []
+    return [
+        rule
+        for entries in agreed_rules(folders, str(workspace))
+        for rule in parse_project_rules(entries, None)
+    ]
 
 
 def parse_project_rules(

@@ -69,7 +69,7 @@ class SkillCaches:
         """`variant` tells apart callers of one audience whose `load` would find other skills."""
         project = trusted_project_at(self._folders, workspace)
         sources = (project and project.skill_sources) or ()
-        key = (audience, variant, project.root if project and sources else None)
+        key = (audience, variant, (project.root, project.nested) if project and sources else None)
         with self._lock:
             known = self._caches.pop(key, None)
             if known is None or known[0] is not sources:

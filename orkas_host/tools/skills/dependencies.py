@@ -93,7 +93,9 @@ class SkillDependencies:
         imported = status.lacking([*needs.needed_by(required.imports, *required.folders), *certain])
         imported = [each for each in imported if not self._is_in_node_modules(each, required)]
         imported = [each for each in imported if not (each.is_guess and self._is_users_own(each.module))]
-        if not (asked or status.virtualenv) and self._users_python_has(imported, status, backend):
+        if not (asked or status.virtualenv or status.is_pinned) and self._users_python_has(
+            imported, status, backend
+        ):
             return []
         return status.to_install(distinct([*asked, *imported]), needs.all()) if asked or imported else []
 

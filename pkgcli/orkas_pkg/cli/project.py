@@ -10,9 +10,8 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.project_root import MANIFEST
 from orkas_host.base.terminal import LazyGroup, Report, prints_report
-from orkas_host.projects.loading import load_project
 from orkas_pkg.cli import options, project_reports
-from orkas_pkg.projects.current_draft import current_draft, current_root
+from orkas_pkg.projects.current_draft import current_draft, current_project
 from orkas_pkg.projects.install import install_project
 
 _LAZY_COMMANDS = {
@@ -66,7 +65,7 @@ def status() -> Report:
     \b
     Example: orkas project status
     """
-    found = load_project(folders := Folders.for_user(), root := current_root())
+    root = (found := current_project(folders := Folders.for_user())).root
     if found.problem:
         raise OrkasError("bad_project", found.problem)
     if not (found.parts or (root / MANIFEST).exists()):
@@ -85,7 +84,7 @@ def run(command: tuple[str, ...]) -> None:
     from orkas_pkg.exec import run_project_command
 
     folders = Folders.for_user()
-    sys.exit(run_project_command(folders, load_project(folders, current_root()), command))
+    sys.exit(run_project_command(folders, current_project(folders), command))
 
 
 def _no_project(root: Path, notes: Sequence[str]) -> OrkasError:

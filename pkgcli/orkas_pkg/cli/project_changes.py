@@ -10,7 +10,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import short_name
 from orkas_host.base.terminal import Report, prints_report
 from orkas_host.base.text import pluralize
-from orkas_host.projects.loading import load_project, project_from
+from orkas_host.projects.loading import project_from
 from orkas_host.projects.manifest import PackageEntry, Rights
 from orkas_host.safety.permissions.callers import caller, require_user
 from orkas_host.safety.permissions.project_trust import all_trust, read_trust
@@ -21,7 +21,7 @@ from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.locks import projects_lock
 from orkas_pkg.cli import options, project_reports
 from orkas_pkg.projects import editing, removal
-from orkas_pkg.projects.current_draft import current_draft, current_root
+from orkas_pkg.projects.current_draft import current_draft, current_project, current_root
 from orkas_pkg.projects.draft import Draft
 from orkas_pkg.projects.install import install_project, record_project
 
@@ -43,6 +43,7 @@ from orkas_pkg.projects.install import install_project, record_project
 @click.option(
     "--host", "hosts", multiple=True, metavar="HOST[:PORT]", help="It asks for this host. May be repeated."
 )
+@click.option("--plain", multiple=True, metavar="NAME", help="It needs this secret's value, not a stand-in.")
 @options.yes
 @prints_report
 def add(
@@ -52,6 +53,7 @@ def add(
     url: str | None,
     secrets: tuple[str, ...],
     hosts: tuple[str, ...],
+    plain: tuple[str, ...],
     yes: bool,
     **package: Any,
 ) -> Report:
@@ -68,16 +70,12 @@ def add(
     if (connector and (name or any(package.values()))) or not (connector or (len(words) == 1 and not url)):
         raise click.UsageError("Give one SOURCE, or --connector NAME without a package's options.")
     context = options.current_context(yes=yes)
-    draft = current_draft(context)
+    draft, rights = current_draft(context), Rights(secrets=(*secrets, *plain), hosts=hosts, plain=plain)
     if connector:
         fields, values = _connector_entry(context, draft, connector, words, url)
-        draft = editing.with_connector(
-            draft, name := short_name(connector), fields, Rights(secrets=secrets, hosts=hosts), values
-        )
+        draft = editing.with_connector(draft, name := short_name(connector), fields, rights, values)
     else:
-        entry = editing.typed_entry(
-            context, draft, words[0], PackageEntry("", **package, secrets=secrets, hosts=hosts)
-        )
+        entry = editing.typed_entry(context, draft, words[0], PackageEntry("", **package, **vars(rights)))
         draft, name = editing.with_package(draft, entry, name)
     required = [f"{'connector' if connector else 'package'} {name}"]
     draft = replace(draft, optional=draft.optional - {name})
@@ -97,7 +95,14 @@ def update(names: tuple[str, ...], yes: bool) -> Report:
     context = options.current_context(yes=yes)
     draft = editing.without_pins(current_draft(context), names)
     required = [f"package {name}" for name in names or draft.manifest.packages]  # A failure must lose no pin.
-    result = install_project(context, draft, required=required)
+    before, result = current_project(context.folders), install_project(context, draft, required=required)
+    moves = ((part, before.describe(part), result.project.describe(part)) for part in before.parts)
+    notes = [
+        f"{part.name} was {old}, and is {new}."
+        for part, old, new in moves
+        if part.kind == "package" and old != new
+    ]
+    result = replace(result, draft=replace(result.draft, notes=(*result.draft.notes, *notes)))
     return project_reports.installed(context.folders, result)
 
 
@@ -123,13 +128,12 @@ def remove(names: tuple[str, ...], connectors: tuple[str, ...], yes: bool) -> Re
     if caller(folders) != USER or draft.taken_from:
         consent.ask(context, root.name, f"Remove the {', the '.join(titles)} from {root}?")
     with projects_lock(folders):
-        result = record_project(folders, draft, project_from(folders, root, draft.manifest, draft.lock), ())
+        result = record_project(
+            folders, draft, project_from(folders, root, draft.manifest, draft.lock, draft.nested), ()
+        )
         kept = [*result.kept]
         if trust := read_trust(folders, str(root)):
-            elsewhere = {
-                part.title for each in trust.roots for part in load_project(folders, Path(each)).parts
-            }
-            kept += removal.forget_parts(folders, trust, {*titles} - elsewhere)
+            kept += removal.forget_parts(folders, trust, removal.departed_parts(folders, trust) & {*titles})
     lines = [f"Removed the {', the '.join(titles)}.", *map(backup_message, kept)]
     return Report({"root": root, "removed": titles, "written": result.written, "kept": kept}, lines)
 
@@ -159,7 +163,7 @@ def uninstall(yes: bool) -> Report:
 @options.yes
 @prints_report
 def prune(yes: bool) -> Report:
-    """Delete what no project needs. It asks before it deletes the secrets of projects whose folders are gone.
+    """Delete what no project needs. It asks first about the secrets of parts and projects that are gone.
 
     \b
     Example: orkas project prune
@@ -167,13 +171,18 @@ def prune(yes: bool) -> Report:
     context = options.current_context(yes=yes)
     folders = context.folders
     with projects_lock(folders):
-        kept, gone = removal.prune_unused(folders), [each for each in all_trust(folders) if not each.roots]
-    if gone:
-        consent.ask(
-            context, "", "Delete the secrets and grants of these projects?", [each.path for each in gone]
-        )
+        kept, trusted = removal.prune_unused(folders), all_trust(folders)
+    gone = [each for each in trusted if not each.roots]
+    parts = {each.path: sorted(removal.departed_parts(folders, each)) for each in trusted if each.roots}
+    details = [each.path for each in gone] + [
+        f"{title}, of {path}" for path in parts for title in parts[path]
+    ]
+    if details:
+        consent.ask(context, "", "These are gone. Delete their secrets and grants?", details)
     with projects_lock(folders):
         kept += [path for trust in gone for path in removal.forget_project(folders, trust)]
+        for trust in (each for each in all_trust(folders) if parts.get(each.path)):
+            kept += removal.forget_parts(folders, trust, parts[trust.path])
     lines = [f"Pruned. {pluralize(len(all_trust(folders)), 'project')} left.", *map(backup_message, kept)]
     return Report({"forgotten": [each.path for each in gone], "kept": kept}, lines)
 
@@ -193,7 +202,9 @@ def _connector_entry(
         config = ConnectorConfig(transport_of(url) if url else "stdio", command, url=url or "")
         return entry_for(draft.root, name, with_working_directory(config, Path.cwd()))
     if old := draft.manifest.connectors.get(name):
-        return {key: getattr(old, key) for key in ("command", "url", "secrets", "hosts")} | {"args": ()}, {}
+        return {key: getattr(old, key) for key in ("command", "url", "secrets", "hosts", "plain")} | {
+            "args": ()
+        }, {}
     connectors = Connectors(context.folders, Vault.for_command(context.folders))
     if name in catalogue.catalogue_entries() and not connectors.summary(name):
         return {"catalogue": name}, {}

@@ -3,14 +3,13 @@
 import json
 import posixpath
 import re
-import tomllib
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import takewhile
 from typing import Any
 
 from orkas_host.base.shebang import read_head
 from orkas_host.base.untyped_json import as_strings, dict_at
+from orkas_host.dependencies.declared import joined, requirement_lines, script_block
 from orkas_host.packages.records import Declaration
 from orkas_pkg.ecosystems.layout import Findings, Layout
 
@@ -23,7 +22,6 @@ _LOCAL = re.compile(
     r"(\.|file:|[\w.-]+(/|\.whl\b|\.tar\.gz\b|\.zip\b))"
 )
 _TEST = re.compile(r"test_.*|.*_test\.py|conftest\.py")
-_OPENING, _CLOSING = "# /// script", "# ///"
 
 
 def find(layout: Layout, findings: Findings) -> None:
@@ -42,8 +40,7 @@ def find(layout: Layout, findings: Findings) -> None:
 
 
 def decode_requirements(data: bytes) -> str:
-    text = data.decode(json.detect_encoding(data))  # PowerShell saves `pip freeze` as UTF-16.
-    return re.sub(r"(?m)^(?![ \t]*#)(.*)\\\r?\n", r"\1", text)
+    return joined(data.decode(json.detect_encoding(data)))  # PowerShell saves `pip freeze` as UTF-16.
 
 
 def refuse_uv_sources(document: dict[str, Any]) -> None:
@@ -65,12 +62,11 @@ def listed_in(layout: Layout, file: str) -> tuple[str, ...]:
 
 def _lines(layout: Layout, file: str, seen: set[str]) -> Iterator[str]:
     """Yield the requirements with included files expanded, so that the user sees all of them."""
-    for written in decode_requirements(layout.read(file)).splitlines():
-        line = " ".join(re.sub(r"(^|\s)#.*|--hash[ =]\S+", "", written).split())
+    for line in requirement_lines(decode_requirements(layout.read(file))):
         include = _INCLUDE.fullmatch(line)
         path = layout.real(posixpath.join(posixpath.dirname(file), include[2])) if include else ""
         if not (include and path):
-            yield from filter(None, [line])
+            yield line
         elif path not in seen:
             seen.add(path)
             note = " (a constraint)" if include[1] in ("-c", "--constraint") else ""
@@ -79,16 +75,8 @@ def _lines(layout: Layout, file: str, seen: set[str]) -> Iterator[str]:
 
 def _from_block(layout: Layout, file: str) -> Declaration | None:
     head = read_head(layout.tree / file) if (layout.tree / file).is_file() else b""
-    if _OPENING.encode() not in head:
+    if not (block := script_block(head.decode(errors="replace"))):
         return None
-    lines = [line.rstrip() for line in head.decode(errors="replace").splitlines()]
-    after = lines[lines.index(_OPENING) + 1 :] if _OPENING in lines else []
-    comments = list(takewhile(lambda line: line.startswith("#"), after))
-    if _CLOSING not in comments:
-        if after:
-            raise ValueError(f"its PEP 723 block has no closing line, {_CLOSING}")
-        return None
-    block = tomllib.loads("\n".join(line[1:] for line in comments[: comments.index(_CLOSING)]))
     refuse_uv_sources(block)
     python = str(block.get("requires-python", ""))
     return Declaration("python", file, file, as_strings(block.get("dependencies")), python=python)

@@ -20,7 +20,10 @@ def ask_consent(context: ChangeContext, plan: InstallPlan) -> None:
     backend, outdated = _backend(context) if plan.builds else None, {*plan.outdated_pins()}
     parts = [part for part in plan.parts if backend is UNCONFINED or not _is_agreed(plan, part, outdated)]
     if parts or plan.draft.taken_from:
-        details = [*describe_plan(plan, parts, backend), *(() if context.yes else describe_omissions(plan))]
+        details = [
+            *describe_plan(context.folders, plan, parts, backend),
+            *(() if context.yes else describe_omissions(plan)),
+        ]
         consent.ask(context, plan.project.root.name, "Install these for this project?", details)
 
 

@@ -25,6 +25,7 @@ class Draft:
     data: bytes | None
     """This is the manifest. A project that has only skill folders has none, and gets no files."""
     lock: ProjectLock
+    nested: tuple[str, ...] = ()
     taken_from: tuple[str, ...] = ()
     """These are other tools' files, whose entries have been added."""
     optional: frozenset[str] = frozenset()

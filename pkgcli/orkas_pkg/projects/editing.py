@@ -9,9 +9,11 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.paths import is_within
 from orkas_host.base.project_root import MANIFEST
 from orkas_host.base.text import did_you_mean
-from orkas_host.projects.manifest import PackageEntry, Rights
+from orkas_host.projects.files import read_file
+from orkas_host.projects.manifest import PackageEntry, Rights, checked_entry
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.install import is_package_name, refuse_bad_name
+from orkas_pkg.plugins.formats import MARKETPLACES
 from orkas_pkg.projects.draft import Draft
 from orkas_pkg.projects.fetching import has_login, source_of
 from orkas_pkg.sources.parse import parse
@@ -21,6 +23,9 @@ from orkas_skills.names import normalise
 
 def with_package(draft: Draft, wanted: PackageEntry, name: str | None = None) -> tuple[Draft, str]:
     """Add a package, or widen the entry that has its source already. Return its name too."""
+    if wanted.plugin and os.path.normpath(wanted.source) == ".":
+        wanted = _plugin_at_top(draft, wanted)
+    wanted = checked_entry(wanted)
     source, entries = source_of(draft.root, wanted), draft.manifest.packages
     same = (each for each, entry in entries.items() if _is_same_place(draft, entry, wanted, source))
     if name is not None:
@@ -55,7 +60,7 @@ def typed_entry(context: ChangeContext, draft: Draft, text: str, options: Packag
     source = parse(text)
     if source.address.startswith("/"):
         real = os.path.realpath(source.address)
-        if not is_within(real, str(draft.root)) or real == str(draft.root):
+        if not is_within(real, str(draft.root)) or (real == str(draft.root) and not options.plugin):
             advice = f"Give a repo's address, or a folder within {draft.root}."
             raise bad_source(
                 f"{text} is a path of this machine, and {MANIFEST} is for every machine. {advice}"
@@ -77,7 +82,7 @@ def with_connector(
     draft: Draft, name: str, fields: Mapping[str, Any], rights: Rights, values: Mapping[str, str]
 ) -> Draft:
     refuse_bad_name(name)
-    given = Rights(secrets=tuple(fields.get("secrets", ())), hosts=tuple(fields.get("hosts", ())))
+    given = Rights(**{key: tuple(fields.get(key, ())) for key in vars(rights)})
     added = draft.with_entry("connector", name, {**fields, **_rights(given, rights)})
     return replace(added, values={**draft.values, name: values})
 
@@ -109,6 +114,19 @@ def without_pins(draft: Draft, names: Sequence[str]) -> Draft:
     return replace(draft, lock=lock, has_skill_pins=draft.has_skill_pins and bool(names))
 
 
+def _plugin_at_top(draft: Draft, wanted: PackageEntry) -> PackageEntry:
+    """Name the plugin's own folder or repo, since trust in the whole project would lapse with every edit."""
+    from orkas_pkg.markets.listing import read_market
+    from orkas_pkg.markets.store import plugin_in
+
+    listing = next(filter(None, (read_file(draft.root, path) for path in MARKETPLACES)), b"")
+    plugin = plugin_in(read_market(listing, parse(str(draft.root)), None, None), wanted.plugin or "")
+    if plugin.source:
+        return replace(wanted, source=plugin.source, ref=plugin.ref, subfolder=plugin.subfolder, plugin=None)
+    folder = plugin.subfolder or os.path.commonpath(plugin.skills or ["skills"])
+    return replace(wanted, source=f"./{folder}", plugin=None)
+
+
 def _is_same_place(draft: Draft, entry: PackageEntry, wanted: PackageEntry, source: Source) -> bool:
     try:
         other = source_of(draft.root, entry)
@@ -130,7 +148,7 @@ def _free_name(draft: Draft, entry: PackageEntry, source: Source) -> str:
 
 
 def _rights(old: Rights, new: Rights) -> dict[str, tuple[str, ...]]:
-    return {"secrets": _joined(old.secrets, new.secrets), "hosts": _joined(old.hosts, new.hosts)}
+    return {key: _joined(getattr(old, key), getattr(new, key)) for key in vars(Rights())}
 
 
 def _joined(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:

@@ -37,7 +37,7 @@ def install_project(
 ) -> InstallResult:
     """Install all that waits. If one of the `required` parts fails, nothing is changed."""
     folders = context.folders
-    project = project_from(folders, draft.root, draft.manifest, draft.lock)
+    project = project_from(folders, draft.root, draft.manifest, draft.lock, draft.nested)
     for part in (part for part in project.parts if part.title in required and part.problem):
         raise OrkasError("bad_source", part.problem)
     if draft.data is not None and not draft.has_skill_pins:
@@ -101,7 +101,9 @@ def _with_consent(trust: Trust, project: Project, parts: Sequence[Part]) -> Trus
 def _with_checkout(folders: Folders, project: Project) -> Trust:
     """Record what this checkout uses, and the names under which its parts may have secrets and grants."""
     trust, root = project.trust, str(project.root)
-    checkout = replace(trust.checkouts[root], uses=project.uses(folders))
+    checkout = replace(
+        trust.checkouts[root], uses=project.uses(folders), nested=tuple(sorted(project.nested))
+    )
     return replace(
         trust, checkouts=trust.checkouts | {root: checkout}, owners=trust.owners | project.owners()
     )
@@ -112,7 +114,10 @@ def _to_be_pinned(part: Part) -> Part:
 
 
 def _without_leftovers(project: Project) -> ProjectLock:
-    lock, paths = project.lock, {skill.path for skill in project.own_skills}
+    lock, paths = (
+        project.lock,
+        {path for path in project.lock.skill_dependencies if os.path.isdir(project.root / path)},
+    )
     return ProjectLock(
         packages={name: pin for name, pin in lock.packages.items() if name in project.manifest.packages},
         skill_dependencies={path: each for path, each in lock.skill_dependencies.items() if path in paths},

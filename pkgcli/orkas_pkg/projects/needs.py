@@ -38,8 +38,7 @@ def needs_of_package(name: str, fetched: FetchedPackage) -> Needs:
 
 def own_skills_at(project: Project, paths: set[str]) -> dict[str, Skill[HostedTier]]:
     """Load the project's own skills at `paths`, whether or not the user has agreed to them."""
-    agents = dict.fromkeys(skill.agent for skill in project.own_skills if skill.path in paths)
-    skills = _skills_in(project.own_source(agent, paths) for agent in agents)
+    skills = _skills_in(project.own_sources(paths))
     return {str(skill.path.relative_to(project.root)): skill for skill in skills}
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
 from orkas_host.base.errors import OrkasError, code_of, describe_error
-from orkas_host.projects.manifest import bad_manifest
+from orkas_host.projects.manifest import PackageEntry, bad_manifest
 from orkas_host.projects.project import Part, Project
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.projects import needs
@@ -115,9 +115,20 @@ def _fetch_packages(context: ChangeContext, plan: InstallPlan, stack: ExitStack)
         futures = {part: pool.submit(fetch_package, context, plan.project, part, stack) for part in parts}
     for part, future in futures.items():
         with plan.attempt(part):
-            fetched = future.result()
+            _check_settings(plan.project.manifest.packages[part.name], fetched := future.result())
             plan.inferred[part.name] = needs.needs_of_package(part.name, fetched)
             plan.packages[part.name] = fetched
+
+
+def _check_settings(entry: PackageEntry, fetched: FetchedPackage) -> None:
+    known = fetched.record.release.contents.settings
+    for key in entry.settings:
+        if key not in known:
+            raise OrkasError("bad_setting", f"It has no setting {key}. It has: {', '.join(known) or 'none'}.")
+        if known[key].is_sensitive:
+            raise OrkasError(
+                "bad_setting", f"Its setting {key} is a secret. Leave it out, and it is asked for."
+            )
 
 
 def _drop_empty_packages(plan: InstallPlan) -> None:

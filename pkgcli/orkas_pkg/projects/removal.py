@@ -56,6 +56,13 @@ def forget_parts(folders: Folders, trust: Trust, titles: Collection[str]) -> lis
     return kept
 
 
+def departed_parts(folders: Folders, trust: Trust) -> set[str]:
+    """Return the packages and connectors that no checkout's manifest has any more."""
+    projects = [load_project(folders, Path(root)) for root in trust.roots]
+    present = {"skills", *(part.title for project in projects for part in project.parts)}
+    return set() if any(project.problem for project in projects) else {*trust.owners.values()} - present
+
+
 def forget_project(folders: Folders, trust: Trust) -> list[Path]:
     kept = forget_parts(folders, trust, {*trust.owners.values()})
     delete_trust(folders, trust)

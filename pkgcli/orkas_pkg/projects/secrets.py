@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from orkas_host.base.folders import Folders
 from orkas_host.base.secret_input import ask
 from orkas_host.base.terminal import can_ask
+from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.placeholders import required_placeholders
 from orkas_host.connectors.project_servers import hosts_for_secret, servers_of
 from orkas_host.connectors.store import Connectors
 from orkas_host.operations.secrets import Secrets, describe_stored
+from orkas_host.projects.manifest import Rights
 from orkas_host.projects.project import Project
+from orkas_host.safety.network.secrets import SecretHosts
 from orkas_host.safety.permissions.callers import caller
 from orkas_host.safety.permissions.runs import USER
+from orkas_host.safety.process.inherited_variables import is_reserved
 from orkas_host.safety.vault.store import Vault
 from orkas_skills.skill import PROJECT
 
@@ -24,7 +28,10 @@ class WantedSecret:
     name: str
     part: str
     owner: str
-    hosts: tuple[str, ...]
+    rights: Rights
+
+    def hosts(self, proposed: SecretHosts) -> SecretHosts:
+        return None if self.name in self.rights.plain else hosts_for_secret(proposed, self.rights.hosts)
 
 
 class ProjectSecrets:
@@ -43,8 +50,7 @@ class ProjectSecrets:
             if not value and can_ask() and not self.is_in_environment(secret):
                 value = ask(f"{secret.name} for {secret.part} (Enter to skip)", hidden=True)
             if value:
-                hosts = partial(hosts_for_secret, asked=secret.hosts)
-                _, stored = self._secrets.set(secret.owner, secret.name, partial(str, value), hosts)
+                _, stored = self._secrets.set(secret.owner, secret.name, partial(str, value), secret.hosts)
                 yield describe_stored(secret.part, stored)
 
     def is_in_environment(self, secret: WantedSecret) -> bool:
@@ -54,15 +60,20 @@ class ProjectSecrets:
     def _wanted(self) -> Iterator[WantedSecret]:
         project, manifest = self._project, self._project.manifest
         for name in manifest.skills.secrets if project.ready("skill") else ():
-            yield WantedSecret(name, PROJECT, project.owner_of(PROJECT), manifest.skills.hosts)
+            yield WantedSecret(name, PROJECT, project.owner_of(PROJECT), manifest.skills)
         servers = dict(servers_of(self._folders, project))
         for part, package in project.packages.items():
             configs = (server.config for server in servers.values() if server.package == package.owner)
-            settings = package.record.release.contents.settings
-            needed = (name for config in configs for name in required_placeholders(config))
-            names = (name for name in needed if name not in settings or settings[name].is_sensitive)
-            for name in dict.fromkeys((*manifest.packages[part].secrets, *names)):
-                yield WantedSecret(name, part, package.owner, manifest.packages[part].hosts)
+            entry, settings = manifest.packages[part], package.record.release.contents.settings
+            plain = (*entry.plain, *(key for key, each in settings.items() if not each.is_sensitive))
+            for name in dict.fromkeys(
+                (*entry.secrets, *(name for config in configs for name in _needed(config)))
+            ):
+                yield WantedSecret(name, part, package.owner, replace(entry, plain=plain))
         for id, server in ((id, server) for id, server in servers.items() if server.is_from_manifest):
-            for name in required_placeholders(server.config):
-                yield WantedSecret(name, server.name, id, manifest.connectors[server.name].hosts)
+            for name in _needed(server.config):
+                yield WantedSecret(name, server.name, id, manifest.connectors[server.name])
+
+
+def _needed(config: ConnectorConfig) -> list[str]:
+    return [name for name in required_placeholders(config) if not is_reserved(name) and name != "PWD"]

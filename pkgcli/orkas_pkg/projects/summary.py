@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from orkas_host.base.folders import Folders
 from orkas_host.base.project_root import MANIFEST
 from orkas_host.base.text import pluralize, shorten
 from orkas_host.dependencies.messages import describe_build_sandbox, describe_packages
 from orkas_host.packages.messages import describe_declarations
 from orkas_host.projects.manifest import Rights
-from orkas_host.projects.project import Part
+from orkas_host.projects.project import Part, Project
 from orkas_host.safety.network.hosts import describe_pattern
 from orkas_host.safety.permissions.rules import parse_project_rules
 from orkas_host.safety.sandbox.spec import Backend
@@ -16,7 +17,9 @@ from orkas_pkg.projects.plan import InstallPlan
 MAX_DESCRIPTION = 100
 
 
-def describe_plan(plan: InstallPlan, parts: Sequence[Part], backend: Backend | None) -> Iterator[str]:
+def describe_plan(
+    folders: Folders, plan: InstallPlan, parts: Sequence[Part], backend: Backend | None
+) -> Iterator[str]:
     if plan.draft.taken_from:
         yield f"{MANIFEST} would take over the entries of {', '.join(plan.draft.taken_from)}."
     yield f"Agents that work in {plan.project.root} would get these, ahead of yours of the same name:"
@@ -27,6 +30,7 @@ def describe_plan(plan: InstallPlan, parts: Sequence[Part], backend: Backend | N
         yield from (f"    {line}" for line in lines)
     if any(part.kind == "skill" for part in parts):
         yield from (f"  Each of its own skills {line}" for line in _rights(plan.project.manifest.skills))
+    yield from _stored_rights(folders, plan.project, parts)
     if backend:
         yield describe_build_sandbox(backend)
 
@@ -86,7 +90,8 @@ def _connector(plan: InstallPlan, part: Part) -> Iterator[str]:
     from orkas_host.connectors.project_servers import config_from
 
     yield ""
-    yield from describe_server(config_from(plan.project.manifest.connectors[part.name]))
+    yield from describe_server(config_from(entry := plan.project.manifest.connectors[part.name]))
+    yield from _rights(Rights(plain=entry.plain))
 
 
 def _rules(plan: InstallPlan, _part: Part) -> Iterator[str]:
@@ -103,5 +108,28 @@ def _rules(plan: InstallPlan, _part: Part) -> Iterator[str]:
 def _rights(rights: Rights) -> Iterator[str]:
     if rights.secrets:
         yield f"gets the secrets that you give for it: {', '.join(rights.secrets)}"
+    if rights.plain:
+        yield f"gets the values, and no stand-ins, of: {', '.join(rights.plain)}"
     if rights.hosts:
         yield f"may connect to: {', '.join(map(describe_pattern, rights.hosts))}"
+
+
+def _stored_rights(folders: Folders, project: Project, parts: Sequence[Part]) -> Iterator[str]:
+    """New code takes over what the user has given to its part, perhaps when this folder held another repo."""
+    titles = {"skills" if part.kind == "skill" else part.title for part in parts}
+    if not (owners := {owner: title for owner, title in project.trust.owners.items() if title in titles}):
+        return
+    from orkas_host.connectors.store import Connectors  # Slow to import.
+    from orkas_host.operations.secrets import Secrets
+    from orkas_host.safety.permissions.grants import Grants, package_subject
+    from orkas_host.safety.vault.store import Vault
+
+    secrets, grants = Secrets(Connectors(folders, Vault(folders, {}))).all(), Grants(folders).all()
+    for owner, title in owners.items():
+        given = [f"the secret {name}" for each, name in secrets if each == owner]
+        given += [f"the grant for {each.host}" for each in grants if each.owner == package_subject(owner)]
+        yield from (
+            [f"You have given the {title} these, which it keeps: {', '.join(dict.fromkeys(given))}"]
+            if given
+            else ()
+        )

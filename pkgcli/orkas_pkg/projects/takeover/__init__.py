@@ -1,0 +1,1 @@
+"""Turn other tools' project files into a manifest. Those files are only read."""
