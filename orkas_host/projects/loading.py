@@ -16,7 +16,7 @@ from orkas_host.dependencies.locked import NOT_LOCKED
 from orkas_host.packages.registry import Package, read_package
 from orkas_host.projects.files import OUTSIDE, digest_of, file_digests, is_inside, read_file
 from orkas_host.projects.lock import ProjectLock, parse_lock
-from orkas_host.projects.manifest import ConnectorEntry, Manifest, parse_manifest
+from orkas_host.projects.manifest import ConnectorEntry, ProjectManifest, parse_manifest
 from orkas_host.projects.own_skills import own_skills
 from orkas_host.projects.project import Part, Project, State
 from orkas_host.safety.permissions.project_trust import Trust, main_path, read_trust
@@ -42,7 +42,7 @@ def load_project(
         return Project(root, Trust(str(root), ""), problem=describe_error(error))
 
 
-def read_manifest(root: Path) -> Manifest:
+def read_manifest(root: Path) -> ProjectManifest:
     return parse_manifest(root, read_file(root, MANIFEST) or b"")
 
 
@@ -53,7 +53,7 @@ def read_lock(root: Path) -> ProjectLock:
 def project_from(
     folders: Folders,
     root: Path,
-    manifest: Manifest,
+    manifest: ProjectManifest,
     lock: ProjectLock,
     nested: tuple[str, ...],
     watch: Watch = watch_nothing,

@@ -71,7 +71,7 @@ class ConnectorEntry(Rights):
 
 
 @dataclass(frozen=True)
-class Manifest:
+class ProjectManifest:
     packages: dict[str, PackageEntry] = field(default_factory=dict)
     connectors: dict[str, ConnectorEntry] = field(default_factory=dict)
     skills: Rights = Rights()
@@ -79,7 +79,7 @@ class Manifest:
     rules: tuple[Any, ...] = ()
 
 
-def parse_manifest(root: Path, data: bytes) -> Manifest:
+def parse_manifest(root: Path, data: bytes) -> ProjectManifest:
     try:
         if len(data) > MAX_BYTES:
             raise ValueError(f"it has over {MAX_BYTES >> 20} MiB")
@@ -89,7 +89,7 @@ def parse_manifest(root: Path, data: bytes) -> Manifest:
                 table[section] = dict(_entries(section, entries))
         if isinstance(table.get("skills"), dict):
             table["skills"] = _normalised("skills", table["skills"])
-        manifest = parse_as(Manifest, table)
+        manifest = parse_as(ProjectManifest, table)
         return replace(
             manifest, packages={name: checked_entry(each) for name, each in manifest.packages.items()}
         )

@@ -13,7 +13,7 @@ from orkas_host.dependencies.environments import EnvironmentOwner
 from orkas_host.dependencies.locked import LockedDependencies
 from orkas_host.packages.registry import Package
 from orkas_host.projects.lock import ProjectLock
-from orkas_host.projects.manifest import Manifest
+from orkas_host.projects.manifest import ProjectManifest
 from orkas_host.projects.own_skills import OwnSkill
 from orkas_host.safety.permissions.project_trust import Trust
 from orkas_skills.skill import PROJECT, HostedTier, ProjectScope, SkillSource
@@ -47,7 +47,7 @@ class Project:
     root: Path
     trust: Trust
     """This is empty and not stored, until the user agrees to something."""
-    manifest: Manifest = field(default_factory=Manifest)
+    manifest: ProjectManifest = field(default_factory=ProjectManifest)
     lock: ProjectLock = field(default_factory=ProjectLock)
     parts: tuple[Part, ...] = ()
     own_skills: tuple[OwnSkill, ...] = ()

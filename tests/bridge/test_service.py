@@ -102,7 +102,7 @@ def test_no_script_outlives_its_relay_or_the_service(machine, victim):
     machine.add_custom({"a/SKILL.md": skill("a"), "a/family": FAMILY})
     with connected(machine, "--agent", "a") as relay:
         send(relay, "tools/call", {"name": "run_skill", "arguments": {"skill": "a", "script": "family"}})
-        pids = machine.family()
+        pids = wait_until(machine.family)
         assert len(pids) == 3
         if victim == "stop":
             assert machine.json("service", "stop") == {"stopped": True}

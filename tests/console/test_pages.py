@@ -273,7 +273,7 @@ def test_a_conversation_is_started_followed_answered_and_stopped(machine, page, 
     page.get_by_role("link", name="Teach me").click()
     press(page, "Send")
     shows(page, "tutor: bash touch started")
-    assert machine.family()
+    wait_until(machine.family)
     press(page, "Stop")
     shows(page, "aborted", "Stopped.")
     assert machine.family() == []

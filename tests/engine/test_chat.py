@@ -62,7 +62,7 @@ def test_ctrl_c_stops_the_turn_and_history_and_the_conversation_come_back(chat, 
     with chat() as window:
         window.says("Wait a while")
         window.shows("○ bash touch started", then=">")
-        assert machine.family()
+        wait_until(machine.family)
         window.type("\x03")
         window.shows("Stopped.", then=">")
         assert machine.family() == []

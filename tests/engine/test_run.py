@@ -203,7 +203,7 @@ def test_in_a_terminal_it_asks_there_and_ctrl_c_stops_it(machine, model):
     with machine.in_terminal("orkas", "run", "Go") as (process, terminal):
         read_until(terminal, "rm -f a", "[o]nce, or [d]eny? ")
         terminal.write(b"o\n")
-        assert machine.family()
+        wait_until(machine.family)
         terminal.write(b"\x03")
         read_until(terminal, "Stopped.")
         assert process.wait() == 130

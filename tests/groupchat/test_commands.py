@@ -238,7 +238,7 @@ def test_one_stop_ends_every_actor_and_withdraws_their_requests(machine, model, 
         tutor=["Too late."],
     )
     id = machine.json("run", "Go", status=3)["conversation"]
-    assert machine.family()
+    wait_until(machine.family)
     if after_a_kill:
         kill_service(machine)
         wait_until(lambda: not machine.family())
@@ -261,7 +261,7 @@ def test_ctrl_c_in_run_stops_a_background_worker_and_the_commander_is_told_later
         worker=[call("bash", command="touch started; sleep 300")],
     )
     with machine.start("orkas", "run", "Go", stdin=DEVNULL) as run:
-        assert machine.family()
+        wait_until(machine.family)
         wait_until(lambda: len(model.requests) == 3)
         run.send_signal(2)
         assert (run.wait(), machine.family(), len(model.requests)) == (130, [], 3)

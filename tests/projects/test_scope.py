@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from support import providers
 from support.connectors import about, allow, found, using
 from support.indexes import shell_project
 from support.machine import call, search
@@ -225,3 +226,15 @@ def test_the_secret_of_a_connector_that_a_colleague_has_removed_is_listed_until_
     assert [each["name"] for each in machine.json("secret", "list")["secrets"]] == ["KEY"]
     assert "connector wiki" in machine.orkas("project", "prune", "--yes").stderr
     assert machine.json("secret", "list")["secrets"] == []
+
+
+def test_the_hosts_own_agent_is_told_what_waits_and_then_has_it(machine, provider):
+    provider.add_to(machine)
+    start(machine, under(".claude/skills", saying("llamas", "one")))
+    provider.steps += ["Hello.", providers.call("run_skill", skill="llamas", script="say.sh"), "Done."]
+    machine.orkas("run", "Hi")
+    assert "wait for the user" in json.dumps(provider.requests[-1].body)
+    install(machine)
+    machine.orkas("run", "Go")
+    last = json.dumps(provider.requests[-1].body)
+    assert ("The llamas skill" in last, "wait for the user" in last, "one \\n" in last) == (True, False, True)

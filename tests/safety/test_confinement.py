@@ -196,7 +196,7 @@ def test_a_script_cannot_type_into_the_terminal(confined):
 def test_nothing_that_a_script_starts_outlives_it(confined):
     confined.add_custom({"a/SKILL.md": skill("a"), "a/family": FAMILY})
     with confined.start("orkas", "skill", "run", "a", "family") as process:
-        pids = confined.family()
+        pids = wait_until(confined.family)
         assert len(pids) == 3
         process.kill()
     wait_until(lambda: not any(map(is_alive, pids)))

@@ -70,7 +70,7 @@ async def test_a_background_job_is_read_in_pieces_and_says_how_it_has_ended(eith
 async def test_what_is_left_running_stays_until_it_is_stopped_or_the_run_ends(either, ending):
     async with either.bridge() as agent:
         assert "is job 1" in await run(agent, "sh.sh", "sleep 300 & setsid sleep 300 & touch started")
-        family = either.family()
+        family = wait_until(either.family)
         assert len(family) >= 2
         if ending == "stop_job":
             await call(agent, "stop_job", job="1")

@@ -133,7 +133,7 @@ def test_what_a_script_leaves_behind_is_ended(machine):
 def test_a_signal_to_the_command_ends_the_whole_tree(machine, number):
     add(machine, {"family": FAMILY})
     with machine.start("orkas", "skill", "run", "a", "family") as process:
-        pids = machine.family()
+        pids = wait_until(machine.family)
         assert len(pids) == 3
         os.kill(process.pid, number)
         assert process.wait() in (128 + number, -signal.SIGKILL)

@@ -13,7 +13,7 @@ from orkas_host.base.project_root import LOCK, MANIFEST
 from orkas_host.projects.files import read_file
 from orkas_host.projects.loading import read_lock
 from orkas_host.projects.lock import FORMAT, ProjectLock
-from orkas_host.projects.manifest import Manifest, parse_manifest
+from orkas_host.projects.manifest import ProjectManifest, parse_manifest
 
 SECTIONS = {"package": "packages", "connector": "connectors"}
 
@@ -42,7 +42,7 @@ class Draft:
         return cls(root, (data, locked), data, lock, has_skill_pins=bool(locked) and lock.format == FORMAT)
 
     @property
-    def manifest(self) -> Manifest:
+    def manifest(self) -> ProjectManifest:
         return parse_manifest(self.root, self.data or b"")
 
     def with_entry(self, kind: str, name: str, fields: Mapping[str, Any]) -> "Draft":
