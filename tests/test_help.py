@@ -57,6 +57,15 @@ def test_each_command_in_the_help_and_the_manual_exists_with_its_options():
     assert (unknown_words("orkas pkg add x"), unknown_words("orkas kb list --all")) == (["add"], ["--all"])
 
 
+def test_the_top_help_lists_each_command_whole_and_imports_none(machine):
+    machine.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    result = machine.orkas("--help")
+    listed = re.findall(r"(?m)^  (\S+) .*[^.]\.$", result.stdout.partition("Commands:")[2])
+    top = (path.split() for path, command in COMMANDS.items() if not command.hidden)
+    assert listed == [words[1] for words in top if len(words) == 2]
+    assert set(re.findall(r"orkas_\w+\.cli\.\w+", result.stderr)) == {"orkas_host.cli.main"}
+
+
 def test_mistyped_names_get_suggestions(machine, provider):
     machine.install("office", {"report/SKILL.md": skill("report")})
     add(machine, "notes")

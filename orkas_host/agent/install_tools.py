@@ -98,7 +98,7 @@ class InstallTools:
         spec = await run_sync(self._sandbox.build)
         files = [SandboxedPath.of(each, spec) for each in scripts]
         texts = {
-            os.path.basename(each.real): text_in(await run_sync(each.read), each.typed) for each in files
+            os.path.basename(each.real): text_in(await run_sync(each.read), each.typed).text for each in files
         }
         if len(texts) < len(files) or sum(map(len, texts.values())) > MAX_SCRIPTS_BYTES:
             limit = f"may have {MAX_SCRIPTS_BYTES:,} characters in all"

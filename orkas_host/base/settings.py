@@ -133,6 +133,9 @@ TEMP_LIMIT = Setting("limits.temp", 20_000, _MEBIBYTES, "MiB of temp files in a 
 OUTPUT_LIMIT = Setting(
     "limits.output", 2000, _MEBIBYTES, "MiB of saved output that is kept", can_widen_rights=True
 )
+AUDIT_SIZE = Setting(
+    "audit.size", 1000, _MEBIBYTES, "MiB of the audit log that are kept", can_widen_rights=True
+)
 SETTINGS = {value.key: value for value in [*globals().values()] if isinstance(value, Setting)}
 
 

@@ -35,14 +35,30 @@ class Report:
 class LazyGroup(click.Group):
     """This group's commands are given as `module:name`, so that each imports only what it needs."""
 
-    def __init__(self, lazy: Mapping[str, str], suggestions: Mapping[str, str], **options: Any) -> None:
-        """`lazy` gives the commands by name. `suggestions` maps other tools' command names to ours."""
+    def __init__(
+        self,
+        lazy: Mapping[str, str],
+        suggestions: Mapping[str, str],
+        summaries: Mapping[str, str] = {},
+        **options: Any,
+    ) -> None:
+        """`lazy` gives the commands by name. `suggestions` maps other tools' command names to ours.
+
+        With `summaries`, the help lists those commands without importing them.
+        """
+        self._summaries = summaries
         super().__init__(**options)
         self._lazy_commands = lazy
         self._suggestions = suggestions
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted([*self.commands, *self._lazy_commands])
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if not self._summaries:
+            return super().format_commands(ctx, formatter)
+        with formatter.section("Commands"):
+            formatter.write_dl(sorted(self._summaries.items()))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in self._lazy_commands:

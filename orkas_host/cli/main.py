@@ -41,10 +41,42 @@ _COMMANDS = {
     "skill": "orkas_host.cli.skill.command:skill",
     "uninstall": "orkas_host.cli.uninstall:uninstall",
 }
+_SUMMARIES = {
+    "agent": "Create agents of your own, and limit what any agent may use.",
+    "approvals": "Allow or deny the tool calls that wait for you.",
+    "audit": "Show which agent made each call, and who allowed it.",
+    "chat": "Chat with the built-in agent, in this terminal.",
+    "config": "Show or change the settings.",
+    "connect": "Give an agent your skills and connectors.",
+    "console": "Open a web page for approvals, packages and the rest.",
+    "conversation": "Manage the built-in agent's conversations.",
+    "disconnect": "Undo `orkas connect` for an agent.",
+    "dispatch": "Give one task to claude, codex, gemini or opencode.",
+    "doctor": "Test the sandbox, and check your setup.",
+    "embeddings": "Choose a model, so that searches match by meaning.",
+    "exec": "Run an agent once with your skills and connectors.",
+    "grants": "Manage what agents may do without asking you.",
+    "kb": "Manage the documents that your agents can search.",
+    "market": "Find and install plugins from marketplaces.",
+    "mcp": "Manage connectors: MCP servers for every agent.",
+    "memory": "Manage what agents remember between conversations.",
+    "pkg": "Install and manage repos that hold skills or commands.",
+    "project": "Give a repo's team the same skills, commands and servers.",
+    "provider": "Manage the built-in agent's model providers.",
+    "reflect": "Have agents learn from their own conversations.",
+    "run": "Give the built-in agent a task.",
+    "secret": "Manage secrets for packages and connectors.",
+    "service": "Check or stop the background service.",
+    "setup": "Connect your agents, and move their MCP servers here.",
+    "skill": "Find, read, run and write skills.",
+    "uninstall": "Undo what orkas has changed outside its own folders.",
+}
 _HINTS = {name: f"pkg {name}" for name in ("install", "list", "remove", "update")}
 
 
-@click.group(cls=LazyGroup, lazy=_COMMANDS, suggestions=_HINTS, context_settings=CONTEXT_SETTINGS)
+@click.group(
+    cls=LazyGroup, lazy=_COMMANDS, suggestions=_HINTS, summaries=_SUMMARIES, context_settings=CONTEXT_SETTINGS
+)
 @click.version_option(__version__, prog_name="orkas")
 def orkas() -> None:
     """Install a skill, a command or an MCP server once, and every agent on this machine can use it.

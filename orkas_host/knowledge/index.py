@@ -1,8 +1,8 @@
 """The search index of the documents that the user has added. Each use first brings it up to date."""
 
-import codecs
 import json
 import os
+import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from orkas_host.base import documents
+from orkas_host.base.decoding import decode, is_binary
 from orkas_host.base.disk import is_disk_full
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folder_watcher import FolderWatcher
@@ -197,11 +198,9 @@ class KnowledgeBase:
             if is_document := kind in documents.READERS:
                 text = text_of_document(self._folders, build_spec(), environment, data, kind)
             else:
-                text = data.decode("utf-8-sig")
+                text = _text_in(data)
             if kind in html.SUFFIXES:
                 text = html.html_to_text(masked(text))
-        except UnicodeError as error:
-            raise UnreadableError("it is not saved as UTF-8") from error
         except ValueError as error:
             raise UnreadableError("it is damaged") from error
         except (OrkasError, OSError) as error:
@@ -235,14 +234,20 @@ def _read(files: SourceFiles, path: str, *, is_text: bool) -> bytes:
         raise UnreadableError("it has become a link")
     with files.path_rules.open(path) as file:
         head = file.read(8192) if is_text else b""
-        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
-            raise UnicodeError
-        if b"\0" in head:
-            raise UnreadableError("it is no PDF, docx, xlsx or pptx, and no text in UTF-8")
+        if is_binary(head):
+            raise UnreadableError("it is no PDF, docx, xlsx or pptx, and no text")
         if os.fstat(file.fileno()).st_size > MAX_BYTES:
             raise UnreadableError(f"it has over {MAX_BYTES >> 20} MiB")
         file.seek(0)
         return file.read(MAX_BYTES)
+
+
+def _text_in(data: bytes) -> str:
+    """Any bytes pass for Windows-1252, but no language that it serves has long runs of accented letters."""
+    text, encoding = decode(data)
+    if encoding == "windows-1252" and re.search("[\xc0-\xff]{5}", text):
+        raise UnreadableError("it is not saved as UTF-8, UTF-16 or Windows-1252")
+    return text.removeprefix("\ufeff")
 
 
 def _check(path: str, text: str, *, is_document: bool) -> None:

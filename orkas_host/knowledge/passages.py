@@ -1,8 +1,10 @@
 """Cut a file's text into passages. Put end to end, they are the whole text."""
 
+import csv
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
@@ -14,6 +16,7 @@ SIZE = 900
 """A small embedding model reads about this many characters."""
 MIN_SIZE = 200
 MAX_HEADER = 400
+SAMPLE_ROWS = 50
 
 _SECTION_MARK = re.compile(r"^\[((?:Page|Slide) \d+|Sheet .{1,100})\]$", re.MULTILINE)
 _HEADING = re.compile(r"^(?:(```|~~~)[^\n]*|#{1,6} +(.{1,200}))$", re.MULTILINE)
@@ -50,12 +53,33 @@ def passages_of(path: str, text: str, *, is_document: bool) -> Iterator[Passage]
 
 
 def _header_in(text: str, suffix: str, place: str) -> str:
-    """Return a table's header row. A sheet's rows start with their numbers, and one lone cell is a title."""
-    if suffix in _TABLES:
-        return text.partition("\n")[0][:MAX_HEADER]
-    rows = text.split("\n", 6)[1:6] if place.startswith("Sheet ") else []
-    full = (row for row in rows if sum(map(bool, row.split("\t"))) > 2)
-    return next(full, rows[0] if rows else "")[:MAX_HEADER]
+    """Return a table's header: the first row that is about as full as most, and so no title or note."""
+    lines = text[: MAX_HEADER * SAMPLE_ROWS].split("\n")[:SAMPLE_ROWS]
+    if place.startswith("Sheet "):
+        lines = lines[1:]
+        tables = [[sum(map(bool, line.split("\t")[1:])) for line in lines]]  # Each starts with its number.
+    elif suffix in _TABLES:
+        tables = [[_filled_cells(line, delimiter) for line in lines] for delimiter in "\t;,|"]
+    else:
+        return ""
+    widths = max(tables, key=lambda widths: _usual(widths)[::-1])
+    usual = _usual(widths)[0]
+    full = (
+        line for line, width in zip(lines, widths, strict=True) if width >= min(usual, max(2, usual * 0.7))
+    )
+    return next(full, "")[:MAX_HEADER]
+
+
+def _filled_cells(line: str, delimiter: str) -> int:
+    return sum(
+        bool(cell.strip()) for cell in next(csv.reader([line.replace("\r", "")], delimiter=delimiter), [])
+    )
+
+
+def _usual(widths: list[int]) -> tuple[int, int]:
+    """Return the commonest width of the rows that have several cells, and how many have it."""
+    counts = Counter(width for width in widths if width > 1)
+    return max(counts.items(), key=lambda each: each[::-1], default=(1, 0))
 
 
 def _section_marks_in(text: str) -> dict[int, str]:

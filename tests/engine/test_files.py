@@ -126,17 +126,35 @@ async def test_a_page_fits_a_small_window_and_is_never_cut(agent, file):
 
 
 async def test_what_is_shown_as_an_escape_is_matched_and_never_written_as_one(agent, file):
-    file.write_bytes(before := b"caf\xe9 \x0c one\n")
-    shown = (await agent.does(read(file))).partition("\n")
-    assert ("not UTF-8" in shown[0], shown[2]) == (True, "caf\\udce9 \\x0c one\n")
-    spoilers = [write(file, shown[2]), write(file, "café"), edit(file, shown[2], "")]
-    spoilers += [edit(file, "one", new) for new in ("é", "\\x0c")]
+    file.write_bytes(before := b"cafe \x0c one\n")
+    shown = await agent.does(read(file))
+    assert shown == "cafe \\x0c one\n"
+    spoilers = [write(file, shown), edit(file, shown, ""), edit(file, "one", "\\x0c")]
     assert all(each.is_error for each in await agent.results(*spoilers))
     assert file.read_bytes() == before
-    await agent.does(edit(file, "caf\\udce9", "th\\udce9"))
-    assert file.read_bytes() == before.replace(b"caf", b"th")
-    file.write_bytes(b"\xe9" * 100_000)
+    file.write_bytes(b"\x01" * 100_000)
     assert len(await agent.does(read(file))) < 41_000
+
+
+@pytest.mark.parametrize(
+    ("encoding", "mark"), [("windows-1252", ""), ("utf-16le", "\ufeff"), ("utf-16be", "\ufeff")]
+)
+async def test_a_file_as_windows_saves_it_is_read_searched_and_edited_in_its_encoding(
+    agent, file, encoding, mark
+):
+    file.write_bytes(f"{mark}Größe: 5 €\r\n".encode(encoding))
+    assert await agent.does(read(file)) == f"[It is read as {encoding}.]\nGröße: 5 €\n"
+    assert "Größe" in await agent.does(use("grep_files", pattern="ö"))
+    await agent.does(edit(file, "5 €", "6 €\ncafé"))
+    assert file.read_bytes() == f"{mark}Größe: 6 €\r\ncafé\r\n".encode(encoding)
+    [result] = await agent.results(edit(file, "café", "茶"))
+    assert result.is_error == (encoding == "windows-1252") == ("茶" not in file.read_text(encoding))
+
+
+async def test_a_key_file_in_windows_1252_is_masked_as_it_is_read(agent, machine, file):
+    (machine.workspace / ".env").write_bytes("DB_PASSWORD=größe-0123456789\n".encode("cp1252"))
+    file.write_bytes("It is größe-0123456789.".encode("cp1252"))
+    assert "0123456789" not in await agent.does(read(file))
 
 
 async def test_an_attachment_lasts_but_cannot_be_turned_into_a_link(agent, machine, file):
@@ -261,7 +279,7 @@ async def test_stat_glob_and_grep_respect_gitignore(agent, machine):
     assert await found("grep_files", pattern="(?i)^FIND", glob="*.py") == [
         "a.py:2@2: find me",
         "src/deep/gen.py:2@2: find me",
-        "[1 file not searched, being binary, UTF-16, a document or over 64 MiB: image.py]",
+        "[1 file not searched, being binary, a document or over 64 MiB: image.py]",
     ]
     for named in ({"path": "build"}, {"glob": "build/*.py"}, {"glob": f"{machine.workspace}/build/*"}):
         assert await found("grep_files", pattern="me", **named) == ["build/b.py:2@2: find me"]

@@ -129,3 +129,33 @@ def test_diagnostics_are_rotated_and_racing_writers_lose_no_line(machine):
     machine.run(sys.executable, "-c", code, "c", 4000)
     assert sorted(os.listdir(machine.folders.logs)) == ["tools.log", "tools.log.1", "tools.log.2"]
     assert all(log.stat().st_size < 1.1 * diagnostics.MAX_BYTES for log in machine.folders.logs.iterdir())
+
+
+def fill(machine, calls):
+    audit, run = Audit(machine.folders), Run("tester", machine.workspace, {})
+    for number in range(calls):
+        audit.record(run, Call(str(number), "read_skill", {}), Decision(True, "default"), "done")
+
+
+def test_the_newest_entries_are_read_without_the_rest_and_a_damaged_line_is_named(machine):
+    fill(machine, 1000)
+    [day] = machine.folders.audit.glob("*")
+    lines = day.read_text().splitlines()
+    lines[0], lines[400], lines[402] = "{", "x" * 200_000, "[]"
+    day.write_text("\n".join(lines))
+    newest = machine.json("audit", "--limit", "2")
+    assert ([each["id"] for each in newest["entries"]], newest["unreadable"]) == (["998", "999"], [])
+    everything = machine.json("audit", "--limit", "1000")
+    assert [each["id"] for each in everything["entries"]] == [
+        str(n) for n in range(1000) if n not in (0, 400, 402)
+    ]
+    assert everything["unreadable"] == [f"{day}:{number}" for number in (403, 401, 1)]
+
+
+def test_the_log_is_bounded_by_its_setting_and_keeps_the_newest_entries_in_order(machine):
+    machine.orkas("config", "audit.size", "1")
+    fill(machine, 6000)
+    assert 0.8 < sum(file.stat().st_size for file in machine.folders.audit.glob("*")) / 2**20 < 1.1
+    ids = [int(each["id"]) for each in audited(machine, "--limit", "6000", "--since", "1h")]
+    assert 2000 < len(ids) < 6000
+    assert ids == [*range(6000 - len(ids), 6000)]

@@ -47,9 +47,9 @@ def test_each_kind_of_file_is_found_with_its_position_and_the_unreadable_are_nam
     deck.save(docs / "a.pptx")
     unreadable = {
         "bad.docx": b"x",
-        "latin.txt": "café".encode("latin-1"),
+        "cyrillic.txt": "Привет".encode("cp1251"),
         "data.bin": b"\x89PNG\0",
-        "wide.txt": "x".encode("utf-16"),
+        "wide.txt": "x".encode("utf-16-le"),
     }
     for name, data in unreadable.items():
         (docs / name).write_bytes(data)

@@ -12,6 +12,7 @@ import pytest
 from orkas_host.cli.kb import _report
 from orkas_host.knowledge.html import html_to_text
 from orkas_host.knowledge.index import KnowledgeStats
+from orkas_host.knowledge.passages import passages_of
 from support.calls import write_rules
 from support.machine import call
 from support.repos import write_files
@@ -125,13 +126,13 @@ def test_removing_says_what_is_still_reached_and_how_to_leave_out_a_part(machine
 
 def test_the_report_counts_media_and_names_documents_first(machine, docs):
     write_files(docs, {f"{at}.JPG": "\0" for at in range(30)} | {"a.bin": "\0"})
-    (docs / "wide.txt").write_text("Hello", "utf-16")
+    (docs / "wide.txt").write_text("Привет", "cp1251")
     with zipfile.ZipFile(docs / "talk.key", "w") as talk:
         talk.writestr("Index/Slide.iwa", "x")
-    unknown = "it is no PDF, docx, xlsx or pptx, and no text in UTF-8"
+    unknown = "it is no PDF, docx, xlsx or pptx, and no text"
     assert machine.orkas("kb", "add", docs).stdout.splitlines()[1:] == [
         f"Cannot read {docs}/talk.key: {unknown}.",
-        f"Cannot read {docs}/wide.txt: it is not saved as UTF-8.",
+        f"Cannot read {docs}/wide.txt: it is not saved as UTF-8, UTF-16 or Windows-1252.",
         f"Cannot read {docs}/a.bin: {unknown}.",
         "Passed over 30 files of pictures, sound or video.",
     ]
@@ -167,3 +168,36 @@ async def test_a_document_is_read_by_the_end_of_its_path(machine, docs):
         machine.orkas("agent", "limit", "tester", "--no-tools")
         for path in ("faq.md", "pay.md"):
             assert str(docs) not in await call(agent, "read_knowledge", path=path, fails=True)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_a_table_as_a_spreadsheet_exports_it_is_found_with_its_header(machine, docs, encoding):
+    (docs / "whales.csv").write_bytes("Wale, März 2026;\r\n;\r\nTier;Größe\r\nOrca;7,5\r\n".encode(encoding))
+    machine.orkas("kb", "add", docs)
+    assert best(machine, "orca")["columns"] == "Tier;Größe"
+
+
+@pytest.mark.cheap
+@pytest.mark.parametrize("rows", [1, 60])
+@pytest.mark.parametrize(
+    "above", ["", "Whales\n\n", "Whales,,,\n,,,\n", '"Whales, 2026"\nMade by:,Sam\n', "sep=,\n# Notes\n"]
+)
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_header_is_found_below_titles_and_notes(above, delimiter, rows):
+    header = delimiter.join(["Animal", "Age", "Size", "Note"])
+    table = (
+        above.replace(",", delimiter)
+        + f"{header}\n"
+        + (delimiter.join(["Orca", "7", '"7,5"', ""]) + "\n") * rows
+    )
+    first = next(passages_of("/whales.csv", table, is_document=False))
+    assert json.loads(first.data)["columns"] == header
+
+
+def test_an_essay_about_secrets_is_indexed_and_a_list_of_them_is_not(machine, docs):
+    essay = "A narwhal's recipe is protected for as long as it stays secret. The law of 2016 says so.\n"
+    lists = {"my-secrets.txt": f"{essay}bank: hunter22", "bot-token.txt": "narwhal", "passwords.txt": essay}
+    write_files(docs, {"trade-secrets.txt": essay, **lists})
+    machine.orkas("kb", "add", docs)
+    found = machine.json("kb", "search", "narwhal")["results"]
+    assert [each["path"] for each in found] == [str(docs / "trade-secrets.txt")]

@@ -1,6 +1,5 @@
 """Keep track of the secrets in a workspace's key files while agents work there."""
 
-import codecs
 import os
 import stat
 import threading
@@ -13,6 +12,7 @@ from weakref import WeakValueDictionary
 from anyio.to_thread import run_sync
 
 from orkas_host.base import masking
+from orkas_host.base.decoding import decode, is_binary
 from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.folder_watcher import FolderWatcher
 from orkas_host.base.folders import Folders
@@ -103,14 +103,14 @@ class KeyFiles:
         """
         with self._lock:
             self.table()
-            text = _text_of(real)
+            text = _texts_of(real)[0]
             if (
                 is_key_file := is_key_file_name(real)
                 or is_key_file_name(name)
                 or has_keys_in_text(real, text)
             ):
                 self._watcher.watch_file(real)
-                self._store(real, secrets_of_file(name if is_key_file_name(name) else real, _text_of(real)))
+                self._store(real, _secrets_in(name if is_key_file_name(name) else real, real))
             return is_key_file or bool(self._by_file.get(real))
 
     def _rescan(self) -> None:
@@ -171,7 +171,7 @@ class KeyFiles:
         """Learn a file's secrets, unless it is hidden: masking must not reveal a linked file to a script."""
         if not self._protected.why_hidden(real := os.path.realpath(path)):
             self._watcher.watch_file(path)  # This comes first, so that no later write is missed.
-            self._store(real, secrets_of_file(path if is_key_file_name(path) else real, _text_of(real)))
+            self._store(real, _secrets_in(path if is_key_file_name(path) else real, real))
 
     def _store(self, real: str, secrets: list[Secret]) -> None:
         before = self._by_file.get(real, [])
@@ -212,15 +212,17 @@ def _leads_to_keys(path: str) -> bool:
     return os.path.islink(path) and is_key_file_name(os.path.realpath(path))
 
 
-def _text_of(real: str) -> str:
+def _secrets_in(name: str, real: str) -> list[Secret]:
+    return [*dict.fromkeys(secret for text in _texts_of(real) for secret in secrets_of_file(name, text))]
+
+
+def _texts_of(real: str) -> list[str]:
+    """Return the text as the file tools show it and, if that differs, as a script prints it."""
     with suppress(OSError):
         if stat.S_ISREG(os.lstat(real).st_mode):  # Opening a FIFO would wake whoever writes to it.
             with open(open_without_links(real, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-                return _decoded(file.read(MAX_BYTES) or b"")
-    return ""
-
-
-def _decoded(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    return "" if b"\0" in data[:8192] else data.decode(errors="surrogateescape")
+                data = file.read(MAX_BYTES) or b""
+            if not is_binary(data):
+                printed = [] if b"\0" in data else [data.decode("utf-8-sig", "surrogateescape")]
+                return [*dict.fromkeys([decode(data).text.removeprefix("\ufeff"), *printed])]
+    return [""]

@@ -6,11 +6,9 @@ from itertools import product
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import MASK, masked, secret_spans
 from orkas_host.base.text import escape_controls, pluralize
-from orkas_host.tools.files.paths import is_utf8
 
 _COPY_EXACTLY = "Copy it exactly, with its spaces."
 _BOM = "\ufeff"
-_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
 
 
 def edited(old: str, new: str, everywhere: bool, text: str | None) -> tuple[str, str]:
@@ -18,7 +16,6 @@ def edited(old: str, new: str, everywhere: bool, text: str | None) -> tuple[str,
         raise OrkasError("no_such_file", "There is no such file. write_file creates one.")
     if not old:
         raise OrkasError("bad_edit", "`old` is empty. Give the text to replace, or use write_file.")
-    old, new = _with_bytes(old, text), _with_bytes(new, text)
     # Counted in what the model sees, so that whether a guess matches tells nothing of a secret.
     found, usual = len((pattern := _pattern(old)).findall(masked(text))), _line_end(text)
     if found and (found != len(pattern.findall(text)) or _cuts_a_secret(pattern, text)):
@@ -40,7 +37,6 @@ def replaced(content: str, text: str | None) -> tuple[str, str]:
         return content, "Created"
     if MASK in content and masked(text) != text:
         raise OrkasError("bad_edit", f"This would put {MASK} in the place of the real value. Use edit_file.")
-    content = _with_bytes(content, text)
     _check_kept(text, text, content)
     mark = _BOM if text.startswith(_BOM) else ""
     return mark + _with_ends(content.removeprefix(mark), _line_end(text)), "Replaced"
@@ -55,18 +51,10 @@ def _pattern(old: str) -> re.Pattern[str]:
     return re.compile(r"\r?\n".join(map(re.escape, re.split(r"\r?\n", old))))
 
 
-def _with_bytes(written: str, text: str) -> str:
-    """Turn escapes back into the bytes that they show, if the file is not UTF-8."""
-    return written if is_utf8(text) else _BYTE.sub(lambda match: chr(int(match[1], 16)), written)
-
-
 def _check_kept(text: str, old: str, new: str) -> None:
     for shown in _escapes_in(text):
         if new.count(shown) > old.count(shown):
             raise _ambiguous(shown)
-    if not is_utf8(text) and any(not each.isascii() for each in set(new) - set(text)):
-        message = "The file is not UTF-8, so only ASCII can be added to it. Use the shell, which has iconv."
-        raise OrkasError("bad_edit", f"{message} Nothing was changed.")
 
 
 def _escapes_in(text: str) -> set[str]:

@@ -1,10 +1,10 @@
 """Which file a path means, and whether the agent may have it."""
 
 import os
-import re
 import shlex
 from dataclasses import dataclass
 
+from orkas_host.base.decoding import Decoded, decode, is_binary
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.paths import is_within, path_and_parents
 from orkas_host.engine.tools import ResolvedArgument
@@ -14,8 +14,6 @@ from orkas_host.safety.sandbox.spec import SandboxSpec
 
 MAX_BYTES = 64 << 20
 MAX_PATH = 4096
-
-_RAW_BYTE = re.compile(r"[\udc80-\udcff]")
 
 
 @dataclass(frozen=True)
@@ -95,12 +93,7 @@ def shown(real: str, workspace: str) -> str:
     return os.path.relpath(real, workspace) if is_within(real, workspace) else real
 
 
-def text_in(data: bytes, name: str) -> str:
-    """Decode a text file, such that bytes which are not UTF-8 survive being written back."""
-    if b"\0" in data[:8192]:
-        raise OrkasError("not_text", f"{name} is binary, or is text in UTF-16. Use the shell on it.")
-    return data.decode(errors="surrogateescape")
-
-
-def is_utf8(text: str) -> bool:
-    return not _RAW_BYTE.search(text)
+def text_in(data: bytes, name: str) -> Decoded:
+    if is_binary(data):
+        raise OrkasError("not_text", f"{name} is binary. Use the shell on it.")
+    return decode(data)

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from anyio.to_thread import run_sync
 
 from orkas_host.base import documents
+from orkas_host.base.decoding import Decoded
 from orkas_host.base.errors import OrkasError
 from orkas_host.conversations.checkpoints.versions import digest_of
 from orkas_host.engine.events import Touched
@@ -39,10 +40,12 @@ class FileReadTool:
             if (kind := os.path.splitext(file.real)[1].lower()) in _IMAGES:
                 return await run_sync(_image, file)
             tokens = min(PAGE_TOKENS, await self._token_limit())
-            digest, text = await run_sync(self._digest_and_text, file, kind, abandon_on_cancel=True)
+            digest, (text, encoding) = await run_sync(
+                self._digest_and_text, file, kind, abandon_on_cancel=True
+            )
             page = page_range(text, int(start), end and int(end), tokens)
             self._record_read(file, digest, page, len(text))
-            return ToolResult(format_page(text, page))
+            return ToolResult(format_page(text, page, encoding))
 
         return Plan(read, {"path": file.resolved}, await run_sync(permissions_to_open, file))
 
@@ -54,14 +57,15 @@ class FileReadTool:
             unseen = max(unseen, page.stop) if page.start <= unseen else unseen
             self._journal.add(Touched(file.real, digest, "read", unseen if unseen < length else None))
 
-    def _digest_and_text(self, file: SandboxedPath, kind: str) -> tuple[str, str]:
+    def _digest_and_text(self, file: SandboxedPath, kind: str) -> tuple[str, Decoded]:
         """Return the file's digest and its text."""
         digest = digest_of(data := file.read())
         if kind not in documents.READERS:
-            return digest, as_read(text_in(data, file.typed))
+            text, encoding = text_in(data, file.typed)
+            return digest, Decoded(as_read(text), encoding)
         if (converted := self._last_converted)[0] != digest:
             converted = self._last_converted = (digest, self._converted(file, data, kind))
-        return digest, as_read(converted[1])
+        return digest, Decoded(as_read(converted[1]), "utf-8")
 
     def _converted(self, file: SandboxedPath, data: bytes, kind: str) -> str:
         try:

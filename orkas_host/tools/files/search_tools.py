@@ -109,7 +109,7 @@ def _grep(pattern: str, glob: str, read_filter: Callable[[], IsBarred], target: 
                 with_keys.append(file.shown)
 
     found = _listed(lines(), MAX_MATCHES, "No lines match.")
-    notes = _not_searched(unreadable, f"being binary, UTF-16, a document or over {MAX_BYTES >> 20} MiB")
+    notes = _not_searched(unreadable, f"being binary, a document or over {MAX_BYTES >> 20} MiB")
     notes += _not_searched(with_keys, "holding keys (to give one as the path asks the user)")
     return "\n".join([found, *notes])
 
@@ -123,7 +123,7 @@ def _not_searched(files: list[str], why: str) -> list[str]:
 def _text_of(file: SandboxedPath) -> str | None:
     with suppress(OrkasError, OSError):
         if os.path.splitext(file.real)[1].lower() not in documents.READERS:
-            return as_read(text_in(file.read(), file.typed))
+            return as_read(text_in(file.read(), file.typed).text)
     return None
 
 

@@ -15,7 +15,6 @@ from orkas_host.engine.tokens import fitting_length
 from orkas_host.safety.process.spawn import Command, try_confined
 from orkas_host.safety.sandbox.backends.choice import choose_backend
 from orkas_host.safety.sandbox.spec import SandboxSpec
-from orkas_host.tools.files.paths import is_utf8
 
 CONVERSION_SECONDS = 120
 
@@ -43,13 +42,11 @@ def page_range(text: str, start: int, end: int | None, tokens: int) -> range:
     return range(start, start + length)
 
 
-def format_page(text: str, page: range) -> str:
-    part, notes = text[page.start : page.stop], []
+def format_page(text: str, page: range, encoding: str = "utf-8") -> str:
+    part, notes = text[page.start : page.stop], [] if encoding == "utf-8" else [f"It is read as {encoding}."]
     if len(page) < len(text):
         line = text.count("\n", 0, page.start) + 1
         notes.append(f"Characters {page.start} to {page.stop} of {len(text)}, from line {line}.")
     if page.stop < len(text):
         notes.append(f"To go on: start={page.stop}")
-    if not is_utf8(part):
-        notes.insert(0, "It is not UTF-8: each \\udcXX stands for the byte XX.")
     return f"[{' '.join(notes)}]\n{part}" if notes else part or "(The file is empty.)"

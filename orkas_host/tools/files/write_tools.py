@@ -55,17 +55,25 @@ class FileWriteTools:
 def _change(target: SandboxedPath, known: Touched | None, change: Change, is_whole: bool) -> tuple[str, str]:
     with _write_lock:
         before = target.read() if os.path.lexists(target.real) else None
-        text = None if before is None else text_in(before, target.typed)
+        old, encoding = (None, "utf-8") if before is None else text_in(before, target.typed)
         if before and (problem := _why_stale(target.typed, digest_of(before), known, is_whole)):
             raise OrkasError("stale", f"{problem} Nothing was changed.")
-        text, report = change(text)
-        try:
-            data = text.encode(errors="surrogateescape")
-        except UnicodeError as error:
-            raise OrkasError("bad_text", "The text has half of a character. Nothing was changed.") from error
+        if before and (old or "").encode(encoding, "replace") != before:
+            message = f"{target.typed} is not all in one encoding. Use the shell on it. Nothing was changed."
+            raise OrkasError("bad_text", message)
+        text, report = change(old)
+        data = _encoded(text, encoding)
         _store(target, data)
     remarks = [_OWN_TEMP] if is_within(target.real, target.spec.temp) else []
     return digest_of(data), "\n".join([f"{report} {target.shown}.", *remarks])
+
+
+def _encoded(text: str, encoding: str) -> bytes:
+    try:
+        return text.encode(encoding)
+    except UnicodeEncodeError as error:
+        message = f"The file is saved as {encoding}, which cannot hold {text[error.start]!a}."
+        raise OrkasError("bad_text", f"{message} Nothing was changed.") from error
 
 
 def _why_stale(name: str, digest: str, known: Touched | None, is_whole: bool) -> str | None:
