@@ -55,10 +55,11 @@ class LazyGroup(click.Group):
         return sorted([*self.commands, *self._lazy_commands])
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        if not self._summaries:
-            return super().format_commands(ctx, formatter)
-        with formatter.section("Commands"):
-            formatter.write_dl(sorted(self._summaries.items()))
+        if self._summaries:
+            with formatter.section("Commands"):
+                formatter.write_dl(sorted(self._summaries.items()))
+        else:
+            super().format_commands(ctx, formatter)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in self._lazy_commands:

@@ -22,6 +22,10 @@ from orkas_host.engine.tools import (
 )
 
 MAX_SCHEMA_ERROR = 300
+MAX_LENGTHS = {"query": 100_000} | dict.fromkeys(
+    ("connector", "cursor", "cwd", "job", "package", "path", "script", "skill", "tool"), 5000
+)
+"""These arguments are searched for or quoted back, so an absurd one is refused before that."""
 MAX_REPEATS = 5
 REPEATED = "The call lacked a dependency, and was run again. Files from the first attempt are still there."
 
@@ -193,8 +197,13 @@ class Pipeline:
     def _validate(self, call: Call) -> str | None:
         """Return what is wrong with the tool's name or the arguments, if anything is."""
         if call.tool not in self._tools:
-            return f"There is no tool {call.tool!r}. The tools are {', '.join(self._tools)}."
+            return (
+                f"There is no tool {call.tool[:MAX_SCHEMA_ERROR]!r}. The tools are {', '.join(self._tools)}."
+            )
         signature = self._tools[call.tool].signature
+        for name, value in call.arguments.items():
+            if isinstance(value, str) and len(value) > MAX_LENGTHS.get(name, len(value)):
+                return f"Bad arguments: {name} has over {MAX_LENGTHS[name]:,} characters."
         if call.tool not in self._validators:
             from jsonschema_rs import Draft202012Validator  # Slow to import, and `skill run` does without.
 

@@ -237,3 +237,12 @@ async def test_an_agent_is_told_of_a_server_that_was_left_running(machine):
     machine.add_custom(GREETER | {"greet/serve.sh": "sleep 300 & echo started"})
     async with machine.bridge() as agent:
         assert "left running is job 1" in await call(agent, "run_skill", skill="greet", script="serve.sh")
+
+
+@pytest.mark.anyio
+async def test_an_absurd_query_or_name_is_refused_and_not_quoted_back(machine):
+    calls = {"search_skills": "query", "read_skill": "skill", "search_connector_tools": "connector"}
+    async with machine.embedded() as agent:
+        for tool, name in calls.items():
+            said = await call(agent, tool, fails=True, **{name: "llama " * 1_000_000})
+            assert (f"{name} has over" in said, "llama" in said) == (True, False)
