@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test test-full test-programs test-agents lint demo bench bench-network bench-cli bench-registries bench-mcp bench-engine bench-search bench-knowledge bench-skills lock
+.PHONY: test test-full test-programs test-agents lint demo bench bench-scale bench-network bench-cli bench-registries bench-mcp bench-engine bench-search bench-knowledge bench-skills lock
 
 test: test-programs
 	$(BIN)/pytest -n auto --quick
@@ -35,6 +35,9 @@ bench: $(READY)
 	$(BIN)/python benchmarks/run.py --peers .venv/peers/node_modules/.bin "$(REPO)"
 	$(BIN)/python benchmarks/writes.py "$(REPO)"
 	$(BIN)/python benchmarks/projects.py --peer .venv/peers/node_modules/.bin/skills "$(REPO)"
+
+bench-scale: $(READY)
+	$(BIN)/python benchmarks/scale.py
 
 bench-network: $(READY)
 	npm install --silent --no-save --prefix .venv/peers skills@1.7.4 @anthropic-ai/sandbox-runtime@0.0.84

@@ -3,6 +3,7 @@
 import os
 from itertools import pairwise
 
+SERVER_SCRIPT_SUFFIXES = (".cjs", ".dll", ".jar", ".js", ".mjs", ".php", ".py", ".rb", ".sh", ".ts")
 NPM_RUNNERS = frozenset({"bunx", "npm", "npx", "pnpm", "pnpx"})
 
 

@@ -6,21 +6,19 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from urllib.parse import unquote
 
+from orkas_host.base.command_files import SERVER_SCRIPT_SUFFIXES
 from orkas_host.base.paths import is_within
 from orkas_host.connectors.config import ConnectorConfig
+from orkas_host.connectors.containers import container_sockets
 from orkas_host.connectors.placeholders import expand_home
 from orkas_host.safety.process.inherited_variables import is_reserved
-from orkas_host.safety.sandbox.server import SERVER_SCRIPT_SUFFIXES, ConfigPaths
+from orkas_host.safety.sandbox.server import ConfigPaths
 
 _PATH_IN_URL = re.compile(r"(?:file:(?://)?|unix://|sqlite3?(?:\+\w+)?:///|.*[?&]host=)(/[^?&]*)")
 _IN_SCRIPT = re.compile(r"""'([~/][^']*)'|"([~/][^"]*)"|(?<![^\s=])(~?/[^\s;&|'"]*)""")
 _INTERPRETER = re.compile(r"python[\d.]*|node|ruby|php|(ba)?sh")
 _DATABASES = (".db", ".duckdb", ".sqlite", ".sqlite3")
 _FOLDER_VARS = ("HOME", "TMPDIR", "XDG_")
-_CONTAINER_SOCKETS = {
-    "docker": ("/var/run/docker.sock", "~/.docker/run/docker.sock", "~/.docker/desktop/docker.sock"),
-    "podman": (f"/run/user/{os.getuid()}/podman/podman.sock",),
-}
 
 
 def paths_in_config(config: ConnectorConfig, written: ConnectorConfig, folder: str, home: str) -> ConfigPaths:
@@ -52,10 +50,6 @@ def paths_for_plugin(named: ConfigPaths, config: ConnectorConfig, original: Conn
     is_on_users_path = "/" not in config.command[0] and "PATH" not in original.env
     program = named.started[:1] if is_on_users_path else []
     return ConfigPaths([*data, *allowed], program, program, program, allowed, allowed)
-
-
-def container_sockets(config: ConnectorConfig) -> tuple[str, ...]:
-    return _CONTAINER_SOCKETS.get(os.path.basename(config.command[0]), ()) if config.command else ()
 
 
 def _entry_points(command: tuple[str, ...], folder: str, home: str) -> list[str]:

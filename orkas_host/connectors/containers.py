@@ -16,6 +16,10 @@ from orkas_host.safety.secret_detection import takes_a_secret
 
 ENGINE_VARIABLES = {"docker": "DOCKER_HOST", "nerdctl": "CONTAINERD_ADDRESS", "podman": "CONTAINER_HOST"}
 
+_CONTAINER_SOCKETS = {
+    "docker": ("/var/run/docker.sock", "~/.docker/run/docker.sock", "~/.docker/desktop/docker.sock"),
+    "podman": (f"/run/user/{os.getuid()}/podman/podman.sock",),
+}
 _VARIABLE_OPTION = re.compile(r"(--env=|-e=?|)([A-Za-z_]\w*)(?:=(.*))?", re.DOTALL)
 _SWITCH = re.compile(
     r"-[ditPq]+|--(detach|init|interactive|no-healthcheck|privileged|publish-all|quiet|read-only|rm|tty)|.*=.*"
@@ -37,6 +41,10 @@ def with_container_variables(config: ConnectorConfig) -> ConnectorConfig:
         elif name not in env and takes_a_secret(name):
             command[at], env[name] = option + name, value
     return replace(config, command=tuple(command), env=env)
+
+
+def container_sockets(config: ConnectorConfig) -> tuple[str, ...]:
+    return _CONTAINER_SOCKETS.get(os.path.basename(config.command[0]), ()) if config.command else ()
 
 
 def passed_variables(config: ConnectorConfig) -> list[str]:

@@ -7,8 +7,8 @@ from orkas_host.base.masking import MASK
 from orkas_host.base.names import plugin_connector_id
 from orkas_host.base.text import diff_lines, escape_invisible
 from orkas_host.connectors.config import ConnectorConfig
-from orkas_host.connectors.config_paths import container_sockets
 from orkas_host.connectors.config_secrets import redacted
+from orkas_host.connectors.containers import container_sockets
 from orkas_host.connectors.placeholders import INPUT, all_placeholders
 from orkas_host.connectors.plugin_servers import config_from_json
 from orkas_host.connectors.stand_ins import has_proxy

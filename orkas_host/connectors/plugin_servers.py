@@ -21,7 +21,7 @@ from orkas_host.base.names import PLUGIN_CONNECTOR_PREFIX
 from orkas_host.base.stored import CachedReader
 from orkas_host.base.typed_json import parse_as
 from orkas_host.connectors.config import ConnectorConfig
-from orkas_host.connectors.config_paths import container_sockets
+from orkas_host.connectors.containers import container_sockets
 from orkas_host.connectors.placeholders import INPUT, placeholder_names, with_defaults
 from orkas_host.connectors.stand_ins import has_proxy, with_secret
 from orkas_host.packages.records import PluginServer

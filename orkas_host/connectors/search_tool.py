@@ -56,9 +56,10 @@ class SearchConnectorTools:
             return ToolResult(problems[among[0].id], is_error=True)
         continued = _OFFSET.search(query)
         query, offset = (query[: continued.start()].strip(), int(continued[1])) if continued else (query, 0)
-        all_tools = [(id, tool) for id in sorted(tool_lists) for tool in tool_lists[id].tools.values()]
         ranked = partial(self._index.search, tool_lists, query, MAX_RESULTS, self._options())
-        answer = await run_sync(_matches, query, all_tools, ranked) if query.strip() else _overview(all_tools)
+        answer = (
+            await run_sync(_matches, query, tool_lists, ranked) if query.strip() else _overview(tool_lists)
+        )
         if is_named and (instructions := tool_lists[among[0].id].instructions) and not query.strip():
             answer["instructions"] = shorten(instructions, MAX_BYTES // 6)
         if problems:
@@ -110,9 +111,10 @@ def _size(value: object) -> int:
 
 
 def _matches(
-    query: str, all_tools: Sequence[ToolMatch], ranked: Callable[[], Sequence[ToolMatch]]
+    query: str, tool_lists: Mapping[str, ToolList], ranked: Callable[[], Sequence[ToolMatch]]
 ) -> dict[str, Any]:
-    best = [found for found in all_tools if found[1]["name"] == query.strip()] or ranked()
+    named = ((id, tool_lists[id].tools.get(query.strip())) for id in sorted(tool_lists))
+    best = [(id, tool) for id, tool in named if tool] or ranked()
     tools: list[Mapping[str, Any]] = []
     bytes_left = MAX_BYTES
     for id, tool in best:
@@ -121,8 +123,9 @@ def _matches(
     return {"tools": tools, **({"note": _SCHEMA_HINT} if bytes_left <= 0 and len(tools) > 1 else {})}
 
 
-def _overview(all_tools: Sequence[ToolMatch]) -> dict[str, Any]:
+def _overview(tool_lists: Mapping[str, ToolList]) -> dict[str, Any]:
     """List all tools. As they grow in number, descriptions shrink, then go, and last some names go too."""
+    all_tools = [(id, tool) for id in sorted(tool_lists) for tool in tool_lists[id].tools.values()]
     for width in (300, 100, 50):
         tools = [_short_entry(id, tool, width) for id, tool in all_tools]
         if _size(tools) <= MAX_BYTES:

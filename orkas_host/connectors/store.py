@@ -20,7 +20,6 @@ from orkas_host.base.typed_json import parse_as
 from orkas_host.connectors import catalogue, placeholders
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.config_secrets import secrets_of
-from orkas_host.connectors.display import describe_config
 from orkas_host.connectors.plugin_servers import (
     InstalledServer,
     PluginServers,
@@ -28,7 +27,6 @@ from orkas_host.connectors.plugin_servers import (
     with_package_secrets,
     without_shared_values,
 )
-from orkas_host.connectors.project_servers import servers_of
 from orkas_host.connectors.stand_ins import has_proxy
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.projects.current import project_of
@@ -120,8 +118,12 @@ class Connectors:
     def _project_servers(self, id: str = "") -> dict[str, InstalledServer]:
         """Return the servers of the project that `id` belongs to, or else of the workspace's."""
         project, last = project_of(self.folders, id, self.workspace), self._last_project
+        if project is None:
+            return {}
         if project is not last[0]:
-            last = self._last_project = project, dict(servers_of(self.folders, project)) if project else {}
+            from orkas_host.connectors.project_servers import servers_of  # Slow to import.
+
+            last = self._last_project = project, dict(servers_of(self.folders, project))
         return last[1]
 
     def _server(self, id: str) -> InstalledServer | None:
@@ -212,6 +214,8 @@ class Connectors:
         if old and old.stored.config == config:
             revision = entry.about["revision"] if entry else ""
         elif old:
+            from orkas_host.connectors.display import describe_config  # Slow to import.
+
             earlier = dict(
                 [*earlier.items(), (old.revision, describe_config(old.stored.config))][-KEPT_REVISIONS:]
             )

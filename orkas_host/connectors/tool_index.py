@@ -1,6 +1,5 @@
 """Indexes the tools of all connectors for search."""
 
-import hashlib
 import json
 import threading
 from collections.abc import Iterator, Mapping
@@ -31,8 +30,12 @@ class ToolIndex:
     ) -> list[ToolMatch]:
         def search() -> list[ToolMatch]:
             stored = self._index.versions()
-            others = {id: stored[id] for id in stored if tool_list_path(self._folders, id).exists()}
-            versions = others | {id: _version_of(tool_list) for id, tool_list in tool_lists.items()}
+            others = {
+                id: stored[id]
+                for id in stored.keys() - tool_lists.keys()
+                if tool_list_path(self._folders, id).exists()
+            }
+            versions = others | {id: tool_list.digest for id, tool_list in tool_lists.items()}
             self._index.sync(versions, lambda id: _passages(id, tool_lists.get(id)), SearchOptions())
             hits = self._index.search(words_in_name(query), limit, options, tool_lists.__contains__)
             found = ((hit.source, tool_lists[hit.source].tools.get(json.loads(hit.data))) for hit in hits)
@@ -44,10 +47,6 @@ class ToolIndex:
     def close(self) -> None:
         with self._lock:
             self._index.close()
-
-
-def _version_of(tool_list: ToolList) -> str:
-    return hashlib.sha256(json.dumps(tool_list.tools).encode()).hexdigest()
 
 
 def _passages(id: str, tool_list: ToolList | None) -> Iterator[Passage]:

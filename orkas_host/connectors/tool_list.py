@@ -1,10 +1,12 @@
 """Holds a connector's tools. The last list is stored, so a search or a plan need not start the server."""
 
+import hashlib
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -35,18 +37,32 @@ class ToolList:
     def groups(self) -> dict[str, str]:
         return {name: _group_of(tool.get("annotations", {})) for name, tool in self.tools.items()}
 
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.tools).encode()).hexdigest()
+
     def is_destructive(self, tool: str) -> bool:
         return self.groups[tool] == DESTRUCTIVE
 
 
 def stored_tool_list(folders: Folders, id: str, revision: str) -> ToolList | None:
-    def parse(fields: dict[str, Any]) -> ToolList | None:
-        tool_list = ToolList(expect(dict, fields["tools"]), expect(str, fields["instructions"]))
-        return tool_list if fields["revision"] == revision else None
-
     with suppress(OSError, OrkasError):
-        return read_stored(tool_list_path(folders, id), FORMAT, parse)
+        status = os.stat(path := tool_list_path(folders, id))
+        stored_revision, tool_list = _reader_for(path)(status.st_ino, status.st_size, status.st_ctime_ns)
+        return tool_list if stored_revision == revision else None
     return None
+
+
+@lru_cache(maxsize=1024)
+def _reader_for(path: Path) -> Callable[..., tuple[object, ToolList]]:
+    """Every search needs every list, so each is parsed once for each version of its file."""
+
+    def parse(fields: dict[str, Any]) -> tuple[object, ToolList]:
+        return fields["revision"], ToolList(
+            expect(dict, fields["tools"]), expect(str, fields["instructions"])
+        )
+
+    return lru_cache(maxsize=1)(lambda *_version: read_stored(path, FORMAT, parse))
 
 
 def store_tool_list(folders: Folders, id: str, revision: str, tool_list: ToolList) -> None:

@@ -9,9 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from orkas_host.engine.events import Image
 from orkas_host.engine.tokens import fitting_length, tokens_in
-from orkas_host.engine.tools import ToolResult
+from orkas_host.engine.tools import Image, ToolResult
 
 MAX_IMAGES = 4
 MAX_SIDE = 1568

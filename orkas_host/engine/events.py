@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from orkas_host.engine.tools import Image
+
 LEAD = ""
 """A conversation starts with this actor: the commander, unless the user has named another agent."""
 USER, HOST = "user", "host"
@@ -30,12 +32,6 @@ class ToolCall:
     arguments: dict[str, Any]
     unreadable: str = ""
     """This holds what the model wrote as arguments, if that was no JSON object."""
-
-
-@dataclass(frozen=True)
-class Image:
-    media_type: str
-    base64: str
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from orkas_host.engine.events import Image
-
 PLUGIN = "plugin"
 PLUGIN_SEPARATOR = "__"
 """This stands between a plugin's name and its tool's."""
 
 PLAN_OUTDATED = "changed"
 """A result has this code if its call did nothing, because its plan no longer held."""
+
+
+@dataclass(frozen=True)
+class Image:
+    media_type: str
+    base64: str
 
 
 @dataclass(frozen=True)

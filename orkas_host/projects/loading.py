@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from orkas_host.base.command_files import relative_files
+from orkas_host.base.command_files import SERVER_SCRIPT_SUFFIXES, relative_files
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.base.project_root import LOCK, MANIFEST
@@ -23,7 +23,7 @@ from orkas_host.safety.permissions.project_trust import Trust, main_path, read_t
 from orkas_skills.skill import ProjectScope
 from orkas_skills.tiers import Watch, watch_nothing
 
-_CODE = (".cjs", ".jar", ".js", ".mjs", ".mts", ".php", ".py", ".rb", ".sh", ".ts", "package.json")
+_CODE = (*SERVER_SCRIPT_SUFFIXES, "package.json")
 _INTERPRETER = re.compile(r"bun|node|perl|php|python[\d.]*|ruby|run|(ba|z)?sh|tsx")
 
 

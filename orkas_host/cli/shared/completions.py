@@ -4,21 +4,27 @@ import os
 
 from orkas_host.base.completion import name_completer
 from orkas_host.base.folders import Folders
-from orkas_host.projects.current import library_at
 
 
 @name_completer
 def skills(folders: Folders) -> list[str]:
+    from orkas_host.projects.current import library_at
 
     return [skill.id for skill in library_at(folders, os.environ).for_caller().listed]
 
 
 def _connector_ids(folders: Folders) -> list[str]:
     from orkas_host.connectors.store import Connectors
+    from orkas_host.projects.current import current_folder
     from orkas_host.safety.permissions.callers import caller
     from orkas_host.safety.vault.store import Vault
 
-    return [summary.id for summary in Connectors(folders, Vault(folders, {}), caller(folders)).all()]
+    return [
+        summary.id
+        for summary in Connectors(
+            folders, Vault(folders, {}), caller(folders), workspace=current_folder()
+        ).all()
+    ]
 
 
 connectors = name_completer(_connector_ids)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
+from orkas_host.base.command_files import SERVER_SCRIPT_SUFFIXES
 from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.paths import is_within, path_and_parents, resolve_links
 from orkas_host.safety.permissions.runs import Run
@@ -24,7 +25,6 @@ from orkas_host.safety.sandbox.toolchain_scan import ToolchainScan
 from orkas_host.safety.sandbox.toolchains import XDG_DEFAULTS
 
 _CACHES = {"npm_config_cache": ".npm", "UV_CACHE_DIR": ".cache/uv", "UV_TOOL_DIR": ".local/share/uv/tools"}
-SERVER_SCRIPT_SUFFIXES = (".cjs", ".dll", ".jar", ".js", ".mjs", ".php", ".py", ".rb", ".sh", ".ts")
 _PROJECT_MARKS = (".git", "Gemfile", "deno.json", "package.json", "pyproject.toml", "pyvenv.cfg")
 NEVER_GIVEN = ("/dev", "/proc", "/sys")
 
