@@ -1,26 +1,28 @@
-"""Turn a text file's bytes into text."""
+"""Turn a text file's bytes into text. Libraries that detect an encoding misread some valid UTF-8."""
 
 import codecs
 from typing import NamedTuple
 
-_BOM = "\ufeff"
-_WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+MIXED = "a mix of encodings"
+
+_WIDE = {codecs.BOM_UTF16_LE: "utf-16le", codecs.BOM_UTF16_BE: "utf-16be"}
+_STRAY_BYTES = {0xDC00 + byte: bytes([byte]).decode("windows-1252", "replace") for byte in range(0x80, 0x100)}
 
 
 class Decoded(NamedTuple):
     text: str
     """This keeps a byte order mark, so that it is written back."""
     encoding: str
+    """This turns the text back into the same bytes, or is `MIXED`."""
 
 
 def is_binary(head: bytes) -> bool:
-    return b"\0" in head[:8192] and not head.startswith(_WIDE_BOMS)
+    return b"\0" in head[:8192] and head[:2] not in _WIDE
 
 
 def decode(data: bytes) -> Decoded:
-    """The order of the encodings is fixed, since detection by statistics misreads some valid UTF-8."""
-    from bs4 import UnicodeDammit  # Slow to import.
-
-    found = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    mark = _BOM if found.detector.sniffed_encoding else ""
-    return Decoded(mark + (found.unicode_markup or ""), found.original_encoding or "utf-8")
+    """Read UTF-16 by its mark, and otherwise UTF-8, in which each stray byte is one of Windows-1252."""
+    wide = _WIDE.get(data[:2])
+    text = data.decode(wide or "utf-8", "replace" if wide else "surrogateescape").translate(_STRAY_BYTES)
+    exact = (each for each in (wide or "utf-8", "windows-1252") if text.encode(each, "replace") == data)
+    return Decoded(text, next(exact, MIXED))

@@ -35,6 +35,10 @@ def short_name(id: str) -> str:
     return id.removeprefix(PLUGIN_CONNECTOR_PREFIX if is_plugins else CUSTOM_CONNECTOR_PREFIX)
 
 
+def users_ids(name: str) -> tuple[str, str]:
+    return CUSTOM_CONNECTOR_PREFIX + name, PLUGIN_CONNECTOR_PREFIX + name
+
+
 def is_called(id: str | None, connector: str) -> bool:
     return id is not None and connector in (id, short_name(id))
 

@@ -7,10 +7,9 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import (
-    CUSTOM_CONNECTOR_PREFIX,
-    PLUGIN_CONNECTOR_PREFIX,
     PROJECT_CONNECTOR_PREFIX,
     short_name,
+    users_ids,
 )
 from orkas_host.connectors.connection import ServerConnection
 from orkas_host.connectors.pool import Pool
@@ -83,5 +82,5 @@ class ConnectorAccess:
 def connector_argument(id: str) -> ResolvedArgument:
     """A rule that restricts the user's connector holds for a project's that takes its place."""
     short, is_projects = short_name(id), id.startswith(PROJECT_CONNECTOR_PREFIX)
-    replaced = (CUSTOM_CONNECTOR_PREFIX + short, PLUGIN_CONNECTOR_PREFIX + short) if is_projects else ()
+    replaced = users_ids(short) if is_projects else ()
     return ResolvedArgument(names_for(id), (short, *replaced))

@@ -43,7 +43,7 @@ def manual_setup_steps(skill: Skill[Tier], needs: Iterable[Dependency]) -> list[
     needs = list(needs)
     programs = (how_to_install(dependency.name) for dependency in needs if dependency.kind == "program")
     secrets = (dependency.name for dependency in needs if dependency.kind == "secret")
-    commands = {name: ["orkas", "secret", "set", name, "--for", skill.source.label] for name in secrets}
+    commands = {name: ["orkas", "secret", "set", name, "--for", skill.source.owner] for name in secrets}
     return [*dict.fromkeys(programs), *(f"{name}: {shlex.join(argv)}" for name, argv in commands.items())]
 
 

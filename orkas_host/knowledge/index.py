@@ -41,6 +41,7 @@ T = TypeVar("T")
 WEIGHTS = "1.5, 1.5, 1"
 """These weigh the file's name, the heading and the text."""
 MAX_MISSING = 3
+_OTHER_SCRIPT = re.compile(r"([^\0-\x7f])(?!\1)([^\0-\x7f])(?!\2)[^\0-\x7f]{2}")
 
 
 @dataclass(frozen=True)
@@ -245,7 +246,7 @@ def _read(files: SourceFiles, path: str, *, is_text: bool) -> bytes:
 def _text_in(data: bytes) -> str:
     """Any bytes pass for Windows-1252, but no language that it serves has long runs of accented letters."""
     text, encoding = decode(data)
-    if encoding == "windows-1252" and re.search("[\xc0-\xff]{5}", text):
+    if not encoding.startswith("utf") and _OTHER_SCRIPT.search(text):
         raise UnreadableError("it is not saved as UTF-8, UTF-16 or Windows-1252")
     return text.removeprefix("\ufeff")
 

@@ -57,9 +57,9 @@ def _header_in(text: str, suffix: str, place: str) -> str:
     lines = text[: MAX_HEADER * SAMPLE_ROWS].split("\n")[:SAMPLE_ROWS]
     if place.startswith("Sheet "):
         lines = lines[1:]
-        tables = [[sum(map(bool, line.split("\t")[1:])) for line in lines]]  # Each starts with its number.
+        tables = [[_width(line.split("\t")[1:]) for line in lines]]  # Each starts with its number.
     elif suffix in _TABLES:
-        tables = [[_filled_cells(line, delimiter) for line in lines] for delimiter in "\t;,|"]
+        tables = [[_width(_cells(line, delimiter)) for line in lines] for delimiter in "\t;,|"]
     else:
         return ""
     widths = max(tables, key=lambda widths: _usual(widths)[::-1])
@@ -70,10 +70,14 @@ def _header_in(text: str, suffix: str, place: str) -> str:
     return next(full, "")[:MAX_HEADER]
 
 
-def _filled_cells(line: str, delimiter: str) -> int:
-    return sum(
-        bool(cell.strip()) for cell in next(csv.reader([line.replace("\r", "")], delimiter=delimiter), [])
-    )
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line.replace("\r", "")], delimiter=delimiter), [])
+
+
+def _width(cells: list[str]) -> int:
+    """Count the filled cells. A header's first is often empty, above the rows' names."""
+    filled = sum(bool(cell.strip()) for cell in cells)
+    return filled + (filled > 1 and not cells[0].strip())
 
 
 def _usual(widths: list[int]) -> tuple[int, int]:

@@ -7,18 +7,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
-from orkas_host.base.decoding import decode
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
 from orkas_host.base.stored import CachedReader, write_stored
 from orkas_host.base.typed_json import parse_as
-from orkas_host.safety.key_files.detection import (
-    GENERATED_FOLDERS,
-    is_key_file_name,
-    is_prose,
-    may_be_a_title,
-)
+from orkas_host.safety.key_files.detection import GENERATED_FOLDERS, is_key_file_name
 from orkas_host.safety.sandbox.paths import Access, PathRules
 from orkas_host.safety.sandbox.protected import ProtectedPaths
 from orkas_host.tools.files.walking import IgnoreRules, entries_in
@@ -26,7 +20,6 @@ from orkas_skills.tiers import Watch
 
 FORMAT = 1
 MAX_FILES = 100_000
-MAX_ESSAY_BYTES = 1 << 20
 READER_VERSION = 4
 """This is part of each file's version. Raise it to have all files read again in a new way."""
 
@@ -124,7 +117,7 @@ class SourceFiles:
             return
         if not stat.S_ISREG(status.st_mode):
             self.left_out[path] = "it is a link, or no regular file"
-        elif is_key_file_name(path) and not self._is_document(path):
+        elif is_key_file_name(path) and not self._is_keynote(path):
             self.left_out[path] = "its name is that of a file of keys"
         elif len(self.versions) < MAX_FILES:
             version = (READER_VERSION, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
@@ -133,11 +126,8 @@ class SourceFiles:
             message = f"The knowledge base would have over {MAX_FILES:,} files. Keep to smaller folders."
             raise OrkasError("too_many", message)
 
-    def _is_document(self, path: str) -> bool:
-        """Return whether a file with a key file's name is a Keynote talk, or an essay."""
-        with suppress(OrkasError, OSError), self.path_rules.open(path) as file:
-            if path.lower().endswith(".key"):
+    def _is_keynote(self, path: str) -> bool:
+        if path.lower().endswith(".key"):
+            with suppress(OrkasError, OSError), self.path_rules.open(path) as file:
                 return file.read(4) == b"PK\3\4"
-            data = file.read(MAX_ESSAY_BYTES) if may_be_a_title(path) else b""
-            return 0 < len(data) < MAX_ESSAY_BYTES and is_prose(decode(data).text)
         return False

@@ -13,7 +13,8 @@ from orkas_host.base.text import did_you_mean
 from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.tool_list import ToolList, stored_tool_list
 from orkas_host.operations.connector_requests import list_tools
-from orkas_host.projects.current import current_folder, library_at
+from orkas_host.packages.library import Library
+from orkas_host.projects.current import current_folder, project_of
 from orkas_host.safety.network.hosts import EVERY_PUBLIC_HOST, parse_host_pattern
 from orkas_host.safety.network.owner import (
     BUILD_PREFIX,
@@ -143,7 +144,7 @@ def has_lapsed(folders: Folders, grant: Grant) -> bool:
     if (id := granted_connector(grant)) is None:
         return False
     tool = split_subject(grant.subject)[1] if grant.kind == CONNECTOR else ""
-    connector = Connectors(folders, Vault(folders, {})).summary(id)
+    connector = Connectors(folders, Vault(folders, {}), workspace=current_folder()).summary(id)
     if connector is None or connector.revision != grant.origin:
         return True
     tool_list = stored_tool_list(folders, id, connector.revision)
@@ -176,12 +177,13 @@ def _network_owner(folders: Folders, name: str) -> NetworkOwner:
 
 def _skill_owners(folders: Folders, name: str) -> list[NetworkOwner]:
     """Match a package's name, the end of its source, or a skill's name."""
-    skills = library_at(folders, {}).for_agents()
+    project = project_of(folders, name, current_folder())
+    skills = Library(folders, {}, project.skill_sources if project else ()).for_agents()
     matches = [
         skill
         for skill in skills.everything
         if (source := skill.source.origin.removesuffix(".git")) or skill.source.project
-        if name in (skill.source.label, skill.source.name)
+        if name in (skill.source.label, skill.source.name, skill.source.owner)
         or ("/" in name and f"/{source}".endswith(f"/{name}"))
     ]
     with suppress(SkillError):

@@ -10,6 +10,7 @@ from orkas_host.base.secret_table import MIN_LENGTH, MIN_TOKEN_LENGTH
 from orkas_host.base.text import did_you_mean
 from orkas_host.connectors import placeholders
 from orkas_host.connectors.config import ConnectorConfig
+from orkas_host.connectors.project_servers import hosts_for_secret
 from orkas_host.connectors.stand_ins import has_proxy, proposed_for, with_secret
 from orkas_host.connectors.store import Connectors, StoredConnector
 from orkas_host.packages.registry import Registry
@@ -58,6 +59,9 @@ class Secrets:
         check_secret(value := read_value())
         config = self._connectors.open(owner).stored.config if self._has_placeholder(owner, name) else None
         proposed = proposed_for(config, name, value) if config else proposed_hosts(name, value)
+        if project := project_of(self._folders, owner, self._connectors.workspace):
+            rights = project.rights_of(owner)
+            proposed = None if name in rights.plain else hosts_for_secret(proposed, rights.hosts)
         secret = GivenSecret(name, value, choose_hosts(self.hosts().get((owner, name), proposed)))
         if secret.hosts is not None and not (value.isprintable() and (config is None or has_proxy(config))):
             cause = (

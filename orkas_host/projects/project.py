@@ -13,7 +13,7 @@ from orkas_host.dependencies.environments import EnvironmentOwner
 from orkas_host.dependencies.locked import LockedDependencies
 from orkas_host.packages.registry import Package
 from orkas_host.projects.lock import ProjectLock
-from orkas_host.projects.manifest import ProjectManifest
+from orkas_host.projects.manifest import ProjectManifest, Rights
 from orkas_host.projects.own_skills import OwnSkill
 from orkas_host.safety.permissions.project_trust import Trust
 from orkas_skills.skill import PROJECT, HostedTier, ProjectScope, SkillSource
@@ -76,6 +76,20 @@ class Project:
         return found | {
             project_connector_id(self.id, name): f"connector {name}" for name in self.ready("connector")
         }
+
+    def rights_of(self, owner: str) -> Rights:
+        kind, _, name = self.owners().get(owner, "").partition(" ")
+        if kind == "skills":
+            return self.manifest.skills
+        return (self.manifest.packages if kind == "package" else self.manifest.connectors).get(
+            name
+        ) or Rights()
+
+    @property
+    def withdrawn(self) -> set[str]:
+        """Return the names of the parts that agents had, and do not have now."""
+        lost = (part for part in self.parts if part.state in ("changed", "not installed"))
+        return {part.name.rpartition("/")[2].lower() for part in lost}
 
     def describe(self, part: Part) -> str:
         """Say in a few words where a part comes from."""

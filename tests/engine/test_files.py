@@ -151,8 +151,20 @@ async def test_a_file_as_windows_saves_it_is_read_searched_and_edited_in_its_enc
     assert result.is_error == (encoding == "windows-1252") == ("茶" not in file.read_text(encoding))
 
 
-async def test_a_key_file_in_windows_1252_is_masked_as_it_is_read(agent, machine, file):
-    (machine.workspace / ".env").write_bytes("DB_PASSWORD=größe-0123456789\n".encode("cp1252"))
+async def test_a_stray_byte_spoils_no_other_character_and_the_file_is_not_rewritten(agent, file):
+    file.write_bytes(before := "Größe\n".encode() + b"caf\xe9 \x81\n")
+    assert (await agent.does(read(file))).endswith("Größe\ncafé \ufffd\n")
+    [result] = await agent.results(edit(file, "Größe", "Köln"))
+    assert (result.is_error, file.read_bytes()) == (True, before)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+async def test_a_key_file_as_windows_saves_it_is_masked_though_a_shell_has_added_to_it(
+    agent, machine, file, encoding
+):
+    (machine.workspace / ".env").write_bytes(
+        "DB_PASSWORD=größe-0123456789\n".encode(encoding) + b"DEBUG=12\n"
+    )
     file.write_bytes("It is größe-0123456789.".encode("cp1252"))
     assert "0123456789" not in await agent.does(read(file))
 

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
 
 from orkas_host.safety.permissions.rules import project_rules
 from orkas_host.safety.permissions.runs import RUN_VARIABLE
+from support import connectors
 from support.answering import answering
 from support.calls import pending, write_rules
 from support.connectors import about, allow, found, using
@@ -115,7 +117,10 @@ def test_trust_and_secrets_carry_over_to_worktrees_but_not_to_a_copy_that_claims
     )
     install(machine)
     assert about(machine, "wiki")["argv"] == ["branch"]
+    allow(machine, "wiki")
     machine.workspace = root
+    allow(machine, "wiki")
+    assert len(machine.json("grants", "list")["grants"]) == 2
     assert about(machine, "wiki")["argv"] == []
     machine.workspace = shutil.copytree(worktree, machine.root / "copy", symlinks=True)
     assert set(states(machine).values()) == {"new"}
@@ -297,3 +302,41 @@ def test_new_code_is_shown_with_the_secrets_and_grants_that_it_would_take_over(m
     shutil.rmtree(root)
     start(machine, under(".claude/skills", saying("strangers", "one")))
     assert "the secret KEY, the grant for example.com" in machine.orkas("project", "install", status=3).stderr
+
+
+@pytest.mark.anyio
+async def test_a_name_does_not_pass_to_the_users_namesake_while_the_projects_waits(machine):
+    machine.add_custom(saying("a", "mine"))
+    connectors.add(machine, "wiki")
+    root = start(machine, {**OWN, "orkas.toml": WIKI, "wiki.py": SERVER})
+    async with machine.bridge() as agent:
+        assert "mine" in await call(agent, "run_skill", skill="a", script="say.sh")
+        install(machine)
+        write_files(root, {".claude/skills/a/say.sh": "echo changed", "wiki.py": ""})
+        assert NOTICE in await call(agent, "run_skill", skill="a", script="say.sh", fails=True)
+        assert NOTICE in await using(agent, "about", "wiki", fails=True)
+        assert "mine" in await call(agent, "run_skill", skill="custom:a", script="say.sh")
+        await using(agent, "about", "custom-wiki")
+
+
+@pytest.mark.anyio
+async def test_the_grant_that_a_refusal_suggests_is_for_that_project_wherever_it_is_typed(machine, server):
+    url = serve(server, "kit", {"x": ""})
+    script = f"import urllib.request as u; print(u.urlopen('{url}/info/refs?service=git-upload-pack').status)"
+    start(machine, {**OWN, ".claude/skills/a/get.py": script})
+    install(machine)
+    async with machine.bridge() as agent, answering(machine, "deny"):
+        said = await call(agent, "run_skill", skill="a", script="get.py", network=True, fails=True)
+        start(machine, OWN, "other")
+        install(machine)
+        machine.run(*re.search(r"orkas grants add .* --host [\w:]+", said)[0].split())
+        assert "200" in await call(agent, "run_skill", skill="a", script="get.py", network=True)
+
+
+def test_a_secret_that_is_set_later_follows_the_manifest(machine):
+    manifest = '[skills]\nsecrets = ["KEY", "OTHER"]\nplain = "KEY"\nhosts = "wiki.example.com"'
+    start(machine, {**OWN, "orkas.toml": manifest})
+    for each in install(machine)["missing_secrets"]:
+        machine.orkas("secret", "set", each["name"], "--for", each["for"], stdin="0123456789abcdef")
+    hosts = {each["name"]: each["hosts"] for each in machine.json("secret", "list")["secrets"]}
+    assert hosts == {"KEY": None, "OTHER": ["wiki.example.com"]}

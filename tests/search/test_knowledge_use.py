@@ -196,8 +196,18 @@ def test_a_header_is_found_below_titles_and_notes(above, delimiter, rows):
 
 def test_an_essay_about_secrets_is_indexed_and_a_list_of_them_is_not(machine, docs):
     essay = "A narwhal's recipe is protected for as long as it stays secret. The law of 2016 says so.\n"
-    lists = {"my-secrets.txt": f"{essay}bank: hunter22", "bot-token.txt": "narwhal", "passwords.txt": essay}
+    lists = {
+        "my-secrets.txt": "The narwhal's login is below.\nadmin / Tr0ub@dor&3",
+        "bot-token.txt": "narwhal",
+        "passwords.txt": essay,
+    }
     write_files(docs, {"trade-secrets.txt": essay, **lists})
     machine.orkas("kb", "add", docs)
     found = machine.json("kb", "search", "narwhal")["results"]
     assert [each["path"] for each in found] == [str(docs / "trade-secrets.txt")]
+
+
+@pytest.mark.cheap
+def test_a_header_may_have_an_empty_corner():
+    first = next(passages_of("/sales.csv", ",city,sales\n" + "0,Town,5\n" * 9, is_document=False))
+    assert json.loads(first.data)["columns"] == ",city,sales"

@@ -20,11 +20,10 @@ _NAME_FRAGMENTS = re.compile(
 )
 """Each of those names has one of these, which are ten times as quick to look for."""
 _DOCUMENT_SUFFIXES = (".md", ".rst", ".html", ".pdf", ".docx", ".pptx")
-_MAY_BE_A_TITLE = re.compile(r"[^.]+[-_](secrets?|tokens?)\.txt", re.IGNORECASE)
-_SIGN_OF_A_KEY = re.compile(
-    r"(?i)=|\b(pass(word|phrase|code)|pin|key|token|secret|code)\b *(:|is\b *\S*\d)"
-    r"|\b(?=\w*\d)(?=\w*[a-z]{3})\w{6}|\S{25}"
+_IDIOM = re.compile(
+    r"\b(beauty|business|commercial|cooking|kept|official|open|state|trade)[-_ ]secrets?\.txt$"
 )
+"""Only such a phrase tells an essay from a list of secrets: a note with a password is sentences too."""
 _CODE_FILE = re.compile(
     r"[^.].*\.(c|cc|cpp|cs|dart|go|h|java|[cm]?[jt]sx?|kt|lua|php|py[ci]?|rb|rs|swift|pub)"
 )
@@ -59,7 +58,7 @@ def is_key_file_name(path: str) -> bool:
     name = _BACKUP_SUFFIX.sub("", name)
     if name.endswith(_DOCUMENT_SUFFIXES) or _CODE_FILE.fullmatch(name) or _EXAMPLE.search(name):
         return False
-    if _TRANSLATION.search(path):
+    if _TRANSLATION.search(path) or _IDIOM.search(name):
         return False
     stem = name.removesuffix(".txt")
     return bool(_NAMES.fullmatch(name) or ("." in stem and _NAMES.fullmatch(stem)))
@@ -69,17 +68,6 @@ def has_keys_in_text(path: str, text: str) -> bool:
     """Return whether a text holds keys. Source code is left out, since its test keys would pass for real."""
     name = os.path.basename(path).lower()
     return not _CODE_FILE.fullmatch(name) and (has_private_key(text) or sets_secrets(path, text))
-
-
-def may_be_a_title(path: str) -> bool:
-    """Return whether a key file's name is also one that an essay has, as `trade-secrets.txt` is."""
-    return bool(_MAY_BE_A_TITLE.fullmatch(os.path.basename(path)))
-
-
-def is_prose(text: str) -> bool:
-    """Return whether a text is sentences, and has nothing that could be a key."""
-    has_sentence = re.search(r"(\b[^\W\d]+,?\s+){4}[^\W\d]+[.!?](\s|$)", text)
-    return bool(has_sentence) and not _SIGN_OF_A_KEY.search(text)
 
 
 def is_placeholder(value: str) -> bool:

@@ -94,7 +94,7 @@ class HostPolicy:
             with_address = (each for each in rule.arguments["host"] if ":" in each and each[0] not in "*?")
             rule = replace(rule, arguments={**rule.arguments, "host": (*with_address,)})
         host = ResolvedArgument((str(destination), destination.label), (destination.host,))
-        resolved = {"host": host, "owner": ResolvedArgument((self._owner.name,))}
+        resolved = {"host": host, "owner": ResolvedArgument((self._owner.name,), self._owner.aliases)}
         return rule.matches(agent, Call("", CONNECT.name, {}, resolved), CONNECT)
 
     def _matches_the_call(self, rule: PolicyRule, agent: str) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from orkas_host.base.names import PROJECT_CONNECTOR_PREFIX, short_name, users_ids
 from orkas_host.engine.tools import Permission
 from orkas_host.safety.permissions.grants import BUILD_OF, SERVER_PREFIX, package_subject
 from orkas_host.safety.permissions.runs import USER
@@ -22,6 +23,14 @@ class NetworkOwner:
     """It reaches these unasked."""
     indexes: Callable[[], Sequence[str]] = tuple
     """It reaches these unasked too, even at a private address, where a company's mirror lies."""
+
+    @property
+    def aliases(self) -> tuple[str, ...]:
+        """A rule that restricts the user's package or connector holds for a project's namesake too."""
+        if self.name.startswith(CONNECTOR_PREFIX + PROJECT_CONNECTOR_PREFIX):
+            short = short_name(self.name.removeprefix(CONNECTOR_PREFIX))
+            return tuple(CONNECTOR_PREFIX + each for each in (short, *users_ids(short)))
+        return (self.name.partition("@")[0],)
 
     @property
     def is_server(self) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.folders import Folders
 from orkas_host.base.mirrored_file import MirroredFile
+from orkas_host.base.names import PROJECT_CONNECTOR_PREFIX
 from orkas_host.base.paths import is_within
 from orkas_host.base.stored import expect
 from orkas_host.engine.tools import PLUGIN, Permission
@@ -190,7 +191,9 @@ class Grants:
 
 
 def _identity(grant: Grant) -> tuple[str | None, ...]:
-    return grant.kind, grant.subject, grant.agent and grant.agent.casefold(), grant.run
+    """A project's worktrees may have several versions of one connector, each with its own grants."""
+    origin = grant.origin if (granted_connector(grant) or "").startswith(PROJECT_CONNECTOR_PREFIX) else ""
+    return grant.kind, grant.subject, grant.agent and grant.agent.casefold(), grant.run, origin
 
 
 def _parse(fields: dict[str, Any]) -> Grant:

@@ -9,6 +9,7 @@ from functools import partial
 
 from anyio.to_thread import run_sync
 
+from orkas_host.base.decoding import MIXED
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.paths import is_within
 from orkas_host.conversations.checkpoints.versions import digest_of
@@ -58,7 +59,7 @@ def _change(target: SandboxedPath, known: Touched | None, change: Change, is_who
         old, encoding = (None, "utf-8") if before is None else text_in(before, target.typed)
         if before and (problem := _why_stale(target.typed, digest_of(before), known, is_whole)):
             raise OrkasError("stale", f"{problem} Nothing was changed.")
-        if before and (old or "").encode(encoding, "replace") != before:
+        if encoding == MIXED:
             message = f"{target.typed} is not all in one encoding. Use the shell on it. Nothing was changed."
             raise OrkasError("bad_text", message)
         text, report = change(old)

@@ -52,7 +52,7 @@ def network_owner(source: SkillSource[Tier], skill: Skill[T] | None = None) -> N
     """Return whose network a script has. It is the package's, since its skills can run each other."""
     if source.origin or source.project or skill is None:
         hosts = source.project.hosts if source.project else ()
-        return NetworkOwner(source.label, package_subject(source.owner), source.origin, hosts)
+        return NetworkOwner(source.owner, package_subject(source.owner), source.origin, hosts)
     return NetworkOwner(skill.qualified_id, f"skill {source.label}:{skill.place}")
 
 

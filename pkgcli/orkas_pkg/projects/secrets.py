@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from orkas_host.base.folders import Folders
@@ -10,10 +10,9 @@ from orkas_host.base.secret_input import ask
 from orkas_host.base.terminal import can_ask
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.placeholders import required_placeholders
-from orkas_host.connectors.project_servers import hosts_for_secret, servers_of
+from orkas_host.connectors.project_servers import servers_of
 from orkas_host.connectors.store import Connectors
 from orkas_host.operations.secrets import Secrets, describe_stored
-from orkas_host.projects.manifest import Rights
 from orkas_host.projects.project import Project
 from orkas_host.safety.network.secrets import SecretHosts
 from orkas_host.safety.permissions.callers import caller
@@ -28,10 +27,11 @@ class WantedSecret:
     name: str
     part: str
     owner: str
-    rights: Rights
+    is_setting: bool = False
+    """A plugin's setting that is no secret is given as it is."""
 
     def hosts(self, proposed: SecretHosts) -> SecretHosts:
-        return None if self.name in self.rights.plain else hosts_for_secret(proposed, self.rights.hosts)
+        return None if self.is_setting else proposed
 
 
 class ProjectSecrets:
@@ -60,19 +60,20 @@ class ProjectSecrets:
     def _wanted(self) -> Iterator[WantedSecret]:
         project, manifest = self._project, self._project.manifest
         for name in manifest.skills.secrets if project.ready("skill") else ():
-            yield WantedSecret(name, PROJECT, project.owner_of(PROJECT), manifest.skills)
+            yield WantedSecret(name, PROJECT, project.owner_of(PROJECT))
         servers = dict(servers_of(self._folders, project))
         for part, package in project.packages.items():
             configs = (server.config for server in servers.values() if server.package == package.owner)
             entry, settings = manifest.packages[part], package.record.release.contents.settings
-            plain = (*entry.plain, *(key for key, each in settings.items() if not each.is_sensitive))
             for name in dict.fromkeys(
                 (*entry.secrets, *(name for config in configs for name in _needed(config)))
             ):
-                yield WantedSecret(name, part, package.owner, replace(entry, plain=plain))
+                yield WantedSecret(
+                    name, part, package.owner, name in settings and not settings[name].is_sensitive
+                )
         for id, server in ((id, server) for id, server in servers.items() if server.is_from_manifest):
             for name in _needed(server.config):
-                yield WantedSecret(name, server.name, id, manifest.connectors[server.name])
+                yield WantedSecret(name, server.name, id)
 
 
 def _needed(config: ConnectorConfig) -> list[str]:
