@@ -109,7 +109,8 @@ def test_setting_a_value_keeps_the_rest_of_the_file(machine):
         (b"[skills]\ntimeout = -1", "number of seconds"),
         (b"[skills\n", "line 1"),
         (b"format = 2", "newer"),
-        ("[skills]".encode("utf-16"), "UTF-8"),
+        ("[skills]\nglobl = false".encode("utf-16"), "try skills.global"),
+        ("# Größe".encode("cp1252"), "UTF-8"),
     ],
 )
 def test_a_bad_settings_file_names_the_cause(machine, content, cause):

@@ -105,7 +105,8 @@ def test_a_plain_folder_must_be_as_it_was_locked(machine):
     ("text", "cause"),
     [
         ('{"format": 1, "packages": [}', "line 1"),
-        ('{"format": 2, "packages": {}}', "newer"),
+        ('{"format": 2, "packages": {}}', "orkas project install"),
+        ('{"format": 3, "packages": {}}', "newer"),
         ('{"format": 1, "packages": [{"name": "a"}]}', "packages[0].source is missing"),
         ('{"format": 1, "packages": [{"name": "a", "source": "b", "comit": ""}]}', "comit is not a field"),
         ('{"format": 1, "packages": [{"name": "a", "source": "b", "commit": "main"}]}', "not a commit"),
