@@ -215,7 +215,8 @@ def _editing(folders: Folders) -> Iterator[Any]:
     path = folders.settings
     with locked(folders.locks / "settings"):
         try:
-            saved = path.read_bytes().decode("utf-8-sig") if path.exists() else f"format = {FORMAT}\n"
+            data = path.read_bytes() if path.exists() else f"format = {FORMAT}\n".encode()
+            saved = data.decode(json.detect_encoding(data))
             yield (document := tomlkit.parse(saved))
         except (AttributeError, ValueError, TypeError) as error:
             raise _unreadable(path, error) from error
