@@ -72,6 +72,19 @@ def test_pruning_spares_what_a_worktree_uses_and_keeps_the_users_edits(machine, 
     assert (stored(machine), (machine.root / kept / "a/say.sh").read_text()) == (["kit"], "echo edited")
 
 
+def test_replacing_a_damaged_package_keeps_the_users_edits(machine, server):
+    start(machine)
+    add(machine, serve(server, "kit", saying("a", "one")))
+    [folder] = machine.folders.packages.glob("kit@*")
+    [script] = folder.glob("versions/*/tree/a/say.sh")
+    script.write_text("echo edited")
+    (folder / "current").unlink()
+    output = machine.orkas("project", "install", "--yes").stdout
+    copies = sorted(each.read_text() for each in machine.root.rglob("a/say.sh"))
+    assert (says(machine, "a"), copies.count("echo edited")) == ("one", 1)
+    assert "Your edits to kit are kept in" in output
+
+
 def test_a_version_that_was_agreed_to_before_is_installed_again_without_a_question(machine, server):
     root = start(machine)
     add(machine, serve(server, "kit", saying("a", "one")))

@@ -12,6 +12,7 @@ from orkas_pkg.changes.activate import activate
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.locks import package_lock
 from orkas_pkg.projects.plan import InstallPlan, refuse_failures
+from orkas_pkg.projects.removal import delete_package
 from orkas_pkg.projects.summary import describe_omissions, describe_plan
 
 
@@ -78,7 +79,8 @@ def _store(context: ChangeContext, plan: InstallPlan, project: Project, part: Pa
     name, record = pin.stored_name(part.name, part.content), fetched.record
     with package_lock(folders, name, context.progress.step):
         if (folders.packages / name).exists():  # It is damaged, or its Python is gone.
-            prune.discard(folders, folders.packages / name)
+            for kept in delete_package(folders, folders.packages / name):
+                plan.draft = plan.draft.with_note(f"Your edits to {part.name} are kept in {kept}")
         prune.prune_environments(folders, name)
         if fetched.declarations:
             from orkas_pkg.ecosystems.build import build  # Slow to import.

@@ -28,7 +28,7 @@ def prune_unused(folders: Folders) -> list[Path]:
     kept = []
     for folder in packages:
         with suppress(OSError, OrkasError):
-            kept += [] if f"/{folder.name}/" in running else _delete_package(folders, folder)
+            kept += [] if f"/{folder.name}/" in running else delete_package(folders, folder)
     for folder in (folder for folder in environments if f"{folder}/" not in running):
         delete_tree(folder)
         with suppress(OSError):
@@ -79,7 +79,7 @@ def _uses(folders: Folders, trust: Trust) -> Iterator[str]:
         yield from checkout.uses if checkout else load_project(folders, Path(root)).uses(folders)
 
 
-def _delete_package(folders: Folders, folder: Path) -> list[Path]:
+def delete_package(folders: Folders, folder: Path) -> list[Path]:
     versions, states = ((folder / name).glob("*") for name in (VERSIONS, STATES))
     tracked = [*map(backup.tracked_version, versions), *map(backup.tracked_state, states)]
     kept = [backup.back_up_edits(folders, folder.name.partition("@")[0], each) for each in tracked]
