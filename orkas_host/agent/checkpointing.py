@@ -20,12 +20,12 @@ from orkas_host.engine.events import Checkpointed, Noted
 from orkas_host.engine.jobs import JobWork
 from orkas_host.engine.tools import Plan, ProgressCallback, Tool, ToolResult
 from orkas_host.groupchat.bus import ActorJournal, Bus
+from orkas_host.safety.gitignore import FolderEntry, IgnoreRules
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.process.changed_paths import change_log
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.safety.sandbox.rule_builder import path_rules_for
 from orkas_host.tools import signatures
-from orkas_host.tools.files.walking import FolderEntry, IgnoreRules
 
 MAX_NAMED = 5
 

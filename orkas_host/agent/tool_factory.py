@@ -31,7 +31,7 @@ from orkas_host.memory.paths import MemoryPaths
 from orkas_host.packages.library import Library
 from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.secrets import PackageSecrets
-from orkas_host.projects.current import advice_on, trusted_project_at
+from orkas_host.projects.current import advice_on
 from orkas_host.providers.embeddings.choice import embedder_for
 from orkas_host.safety.key_files.guard import mask_overwrite_refusal
 from orkas_host.safety.key_files.workspace import KeyFilesByWorkspace
@@ -68,7 +68,7 @@ from orkas_host.tools.skills.read_tools import SkillReader
 from orkas_host.tools.skills.run_tools import ScriptRunner
 from orkas_host.tools.skills.script_plan import SecretsOf
 from orkas_skills.errors import SkillError
-from orkas_skills.skill import PROJECT, HostedTier, Tier
+from orkas_skills.skill import HostedTier, Tier
 
 INDEXING_SECONDS = 10
 """An agent's search waits this long for files to be read, and as long again for vectors."""
@@ -125,7 +125,6 @@ class ToolFactory:
             approver=approver,
             guards=[
                 partial(_deny_if_workspace_is_gone, run),
-                partial(_deny_if_name_is_withdrawn, self.folders, run),
                 mask_overwrite_refusal,
                 *guards,
             ],
@@ -253,21 +252,4 @@ def _deny_if_workspace_is_gone(run: Run, call: Call) -> str | None:
         run.workspace.is_dir() and run.workspace.resolve() == run.workspace
     ):
         return f"The workspace {run.workspace} was removed, or replaced by a link. Reconnect the agent."
-    return None
-
-
-def _deny_if_name_is_withdrawn(folders: Folders, run: Run, call: Call) -> str | None:
-    """A name that meant a project's part must not pass to the user's namesake in silence."""
-    if not (project := trusted_project_at(folders, run.workspace)) or not (withdrawn := project.withdrawn):
-        return None
-    for argument in call.resolved_arguments.keys() & {"command", "connector", "skill"}:
-        resolved, typed = call.resolved_arguments[argument], str(call.arguments.get(argument)).lower()
-        is_users = resolved.names and not (resolved.is_private or resolved.names[0].startswith(PROJECT))
-        if (
-            is_users
-            and ":" not in typed
-            and typed in resolved.aliases
-            and not withdrawn.isdisjoint(resolved.aliases)
-        ):
-            return f"{project.notice} Meanwhile {typed} would mean the user's own {resolved.names[0]}."
     return None

@@ -43,7 +43,7 @@ def servers_of(folders: Folders, project: Project) -> Iterator[tuple[str, Instal
     for part in (part for part in project.parts if (part.kind, part.state) == ("connector", "ready")):
         id, config = (
             project_connector_id(project.id, part.name),
-            config_from(project.manifest.connectors[part.name]),
+            config_from(project.connector_entry(part.name)),
         )
         data, search_path = str(folders.plugin_data / id), project.trust.search_path
         yield (

@@ -29,10 +29,11 @@ from orkas_host.connectors.plugin_servers import (
 )
 from orkas_host.connectors.stand_ins import has_proxy
 from orkas_host.packages.secrets import PackageSecrets
-from orkas_host.projects.current import project_of
+from orkas_host.projects.current import project_of, trusted_project_at
 from orkas_host.safety.permissions.allow_lists import AllowLists, list_allows
 from orkas_host.safety.permissions.runs import USER
 from orkas_host.safety.vault.store import DAMAGED_ENTRY, Vault, VaultEntry, VaultTransaction
+from orkas_skills.resolver import withdrawn_error
 
 LOGIN_PREFIX = "login/"
 ORIGINAL_PREFIX = "original/"
@@ -137,6 +138,7 @@ class Connectors:
         for id in self._ids_meant_by(name):
             if summary := self._summary(id, entries):
                 if self._is_allowed(id):
+                    self._refuse_if_withdrawn(name, id)
                     return summary
                 is_hidden = True
         if is_hidden:
@@ -146,6 +148,14 @@ class Connectors:
         known = f"There are: {', '.join(ids)}." if ids else "Add one with `orkas mcp add`."
         hint = did_you_mean(name, [*ids, *map(short_name, ids)], known)
         raise OrkasError("unknown_connector", f"There is no connector {name!r}. {hint}")
+
+    def _refuse_if_withdrawn(self, name: str, id: str) -> None:
+        project = not id.startswith(PROJECT_CONNECTOR_PREFIX) and trusted_project_at(
+            self.folders, self.workspace
+        )
+        if project and ("connector", name.lower()) in project.withdrawn:
+            error = withdrawn_error("connector", name, id)
+            raise OrkasError(error.code, str(error))
 
     def _ids_meant_by(self, name: str) -> Iterator[str]:
         """A plugin's server goes by its own name too, if no other has that, nor the catalogue."""

@@ -12,10 +12,11 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
 from orkas_host.base.stored import CachedReader, write_stored
 from orkas_host.base.typed_json import parse_as
+from orkas_host.safety.gitignore import IgnoreRules
 from orkas_host.safety.key_files.detection import GENERATED_FOLDERS, is_key_file_name
 from orkas_host.safety.sandbox.paths import Access, PathRules
 from orkas_host.safety.sandbox.protected import ProtectedPaths
-from orkas_host.tools.files.walking import IgnoreRules, entries_in
+from orkas_host.tools.files.walking import entries_in
 from orkas_skills.tiers import Watch
 
 FORMAT = 1

@@ -13,7 +13,7 @@ from orkas_host.base.text import did_you_mean
 from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.tool_list import ToolList, stored_tool_list
 from orkas_host.operations.connector_requests import list_tools
-from orkas_host.packages.library import Library
+from orkas_host.packages.library import NO_PROJECT, Library
 from orkas_host.projects.current import current_folder, project_of
 from orkas_host.safety.network.hosts import EVERY_PUBLIC_HOST, parse_host_pattern
 from orkas_host.safety.network.owner import (
@@ -178,7 +178,7 @@ def _network_owner(folders: Folders, name: str) -> NetworkOwner:
 def _skill_owners(folders: Folders, name: str) -> list[NetworkOwner]:
     """Match a package's name, the end of its source, or a skill's name."""
     project = project_of(folders, name, current_folder())
-    skills = Library(folders, {}, project.skill_sources if project else ()).for_agents()
+    skills = Library(folders, {}, project.skills if project else NO_PROJECT).for_agents()
     matches = [
         skill
         for skill in skills.everything

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from orkas_host.base.agent_paths import global_skill_folders
 from orkas_host.base.folders import Folders
@@ -10,7 +10,7 @@ from orkas_host.base.names import is_name
 from orkas_host.base.settings import GLOBAL_SKILLS
 from orkas_host.packages.disabled import edit_disabled, read_disabled
 from orkas_host.packages.registry import Registry
-from orkas_skills.resolver import AgentSkills, Audience, SkillSet, choose
+from orkas_skills.resolver import AgentSkills, Audience, SkillSet, Withdrawn, choose
 from orkas_skills.skill import HostedTier, Skill, SkillProblem, SkillSource, T, Tier
 from orkas_skills.tiers import BUNDLED_FOLDER, SkillScan, Watch, watch_nothing
 
@@ -20,12 +20,17 @@ if TYPE_CHECKING:
 BUNDLED = SkillSource[HostedTier]("marketplace", "marketplace", BUNDLED_FOLDER)
 
 
+class ProjectSkills(NamedTuple):
+    sources: Sequence[SkillSource[HostedTier]] = ()
+    withdrawn: Withdrawn = frozenset()
+
+
+NO_PROJECT = ProjectSkills()
+
+
 class Library:
     def __init__(
-        self,
-        folders: Folders,
-        environment: Mapping[str, str],
-        project: Sequence[SkillSource[HostedTier]] = (),
+        self, folders: Folders, environment: Mapping[str, str], project: ProjectSkills = NO_PROJECT
     ) -> None:
         self.folders = folders
         self._project = project
@@ -49,7 +54,7 @@ class Library:
         watch(self.folders.disabled_skills.parent)
         hosted, problems = self._hosted_sources(watch)
         scan = SkillScan[HostedTier](watch, problems).add_sources([*hosted, *private])
-        return SkillSet(scan, read_disabled(self.folders), "agents")
+        return SkillSet(scan, read_disabled(self.folders), "agents", self._project.withdrawn)
 
     def for_agent(self, agent: str) -> AgentSkills:
         """Return what `agent` may use. Its private skills are for itself and the user alone."""
@@ -86,7 +91,7 @@ class Library:
 
     def index_name(self, audience: str) -> str:
         """Each project has indexes of its own, so that work in two does not rewrite one back and forth."""
-        scope = self._project[0].project if self._project else None
+        scope = self._project.sources[0].project if self._project.sources else None
         return f"{audience}@{scope.id}" if scope else audience
 
     def build_indexes(self, options: "SearchOptions") -> None:
@@ -118,13 +123,13 @@ class Library:
     def _with_all_tiers(self, watch: Watch, audience: Audience) -> SkillSet[Tier]:
         hosted, problems = self._hosted_sources(watch)
         scan = SkillScan[Tier](watch, problems).add_sources([*hosted, *self.global_sources()])
-        return SkillSet(scan, read_disabled(self.folders), audience)
+        return SkillSet(scan, read_disabled(self.folders), audience, self._project.withdrawn)
 
     def _hosted_sources(self, watch: Watch) -> tuple[list[SkillSource[HostedTier]], list[SkillProblem]]:
         packages, problems = Registry(self.folders).read_all(watch)
         custom: SkillSource[HostedTier] = SkillSource("custom", "custom", self.folders.custom_skills)
         return [
-            *self._project,
+            *self._project.sources,
             custom,
             BUNDLED,
             *(source for package in packages for source in package.skill_sources),

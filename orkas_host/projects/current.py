@@ -3,15 +3,14 @@
 import os
 import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orkas_host.base.folders import Folders
 from orkas_host.base.project_root import MANIFEST, find_root, has_skills, nested_folders
-from orkas_host.packages.library import Library
-from orkas_skills.skill import HostedTier, SkillSource
+from orkas_host.packages.library import NO_PROJECT, Library, ProjectSkills
 
 if TYPE_CHECKING:
     from orkas_host.projects.project import Project
@@ -43,13 +42,13 @@ def project_of(folders: Folders, owner: str, workspace: Path | None) -> "Project
     return next(filter(None, (project_at(folders, Path(root)) for root in roots)), here)
 
 
-def project_sources(folders: Folders, workspace: Path) -> Sequence[SkillSource[HostedTier]]:
-    return project.skill_sources if (project := trusted_project_at(folders, workspace)) else ()
+def project_skills(folders: Folders, workspace: Path) -> ProjectSkills:
+    return project.skills if (project := trusted_project_at(folders, workspace)) else NO_PROJECT
 
 
 def library_at(folders: Folders, environment: Mapping[str, str], workspace: Path | None = None) -> Library:
     """Return the skills as they are seen in a workspace, which by default is the current folder."""
-    return Library(folders, environment, project_sources(folders, workspace or current_folder()))
+    return Library(folders, environment, project_skills(folders, workspace or current_folder()))
 
 
 def current_folder() -> Path:

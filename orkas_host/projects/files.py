@@ -2,11 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.paths import is_within
+from orkas_host.projects.git_files import INSTALLED, may_be_tracked
 from orkas_skills.tiers import Watch
 
 MAX_FILE_BYTES = 32 << 20
@@ -14,7 +15,6 @@ MAX_FILES, MAX_BYTES = 50_000, 1 << 30
 OUTSIDE = "a link out of the project"
 
 _IGNORED = frozenset({".DS_Store", ".git"})
-_INSTALLED = frozenset({".venv", "node_modules"})
 
 
 def read_file(root: Path, name: str) -> bytes | None:
@@ -36,17 +36,18 @@ def digest_of(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
-def file_digests(root: Path, path: str, watch: Watch, *, reads: bool = True) -> Mapping[str, str]:
+def file_digests(
+    root: Path, path: str, watch: Watch, *, reads: bool = True, without: Container[str] = ()
+) -> Mapping[str, str]:
     """Map each file at or below `path`, as in `/a/b`, to its digest, which is empty without `reads`."""
     found, size = {}, 0
-    for key, real in _walk(str(root), os.path.realpath(root / path), watch):
+    for key, real in walk(str(root), os.path.realpath(root / path), watch, without):
         if not is_within(real, str(root)):
             found[key] = OUTSIDE
         elif os.path.isfile(real) and reads:
             size += os.path.getsize(real)
             if size <= MAX_BYTES and not _is_checked_bytecode(real):
-                with open(real, "rb") as file:
-                    found[key] = hashlib.file_digest(file, "sha256").hexdigest()
+                found[key] = file_digest(real)
         elif os.path.lexists(real):
             found[key] = ""
         if len(found) > MAX_FILES or size > MAX_BYTES:
@@ -54,11 +55,17 @@ def file_digests(root: Path, path: str, watch: Watch, *, reads: bool = True) -> 
     return found
 
 
-def _walk(root: str, start: str, watch: Watch) -> Iterator[tuple[str, str]]:
-    """Yield each file's key and real path. A folder of installed packages counts as one file."""
+def file_digest(path: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def walk(root: str, start: str, watch: Watch, without: Container[str] = ()) -> Iterator[tuple[str, str]]:
+    """Yield each file's key and real path. Packages that the user has installed count as one file."""
     waiting, seen = [("", start)], set()
     for key, real in waiting:
-        if not (is_within(real, root) and os.path.isdir(real)) or os.path.basename(key) in _INSTALLED:
+        is_folder = is_within(real, root) and os.path.isdir(real)
+        if not is_folder or (os.path.basename(real) in INSTALLED and not may_be_tracked(real, watch)):
             yield key, real
         elif real not in seen:
             seen.add(real)
@@ -67,7 +74,8 @@ def _walk(root: str, start: str, watch: Watch) -> Iterator[tuple[str, str]]:
                 target = os.path.realpath(entry) if entry.is_symlink() else entry.path
                 if entry.is_symlink() and is_within(target, root):
                     watch(os.path.dirname(target))
-                waiting += [] if entry.name in _IGNORED else [(f"{key}/{entry.name}", target)]
+                if entry.name not in _IGNORED and entry.path not in without:
+                    waiting.append((f"{key}/{entry.name}", target))
 
 
 def _is_checked_bytecode(file: str) -> bool:

@@ -1,30 +1,29 @@
 """Load a project, and compare each of its parts with what the user has agreed to."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
-from orkas_host.base.command_files import SERVER_SCRIPT_SUFFIXES, relative_files
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.base.project_root import LOCK, MANIFEST
 from orkas_host.dependencies.locked import NOT_LOCKED
 from orkas_host.packages.registry import Package, read_package
 from orkas_host.projects.files import OUTSIDE, digest_of, file_digests, is_inside, read_file
+from orkas_host.projects.git_files import local_only_paths
+from orkas_host.projects.given_rights import GivenRights
 from orkas_host.projects.lock import ProjectLock, parse_lock
-from orkas_host.projects.manifest import ConnectorEntry, ProjectManifest, parse_manifest
+from orkas_host.projects.manifest import ProjectManifest, parse_manifest
 from orkas_host.projects.own_skills import own_skills
-from orkas_host.projects.project import Part, Project, State
+from orkas_host.projects.project import Project, ProjectPart, State
+from orkas_host.projects.server_commands import named_scripts, runner_files
 from orkas_host.safety.permissions.project_trust import Trust, main_path, read_trust
 from orkas_skills.skill import ProjectScope
 from orkas_skills.tiers import Watch, watch_nothing
 
-_CODE = (*SERVER_SCRIPT_SUFFIXES, "package.json")
-_INTERPRETER = re.compile(r"bun|node|perl|php|python[\d.]*|ruby|run|(ba|z)?sh|tsx")
+_NAMING_SCRIPTS = ("package.json", "pyproject.toml")
 
 
 def load_project(
@@ -34,12 +33,13 @@ def load_project(
     watch(root)
     watch(folders.projects)
     watch(folders.packages)
+    trust = Trust(main_path(str(root)), "")
     try:
-        manifest, lock = read_manifest(root), read_lock(root)
-        reads = read_trust(folders, str(root)) is not None
-        return project_from(folders, root, manifest, lock, nested, watch, reads=reads)
+        trust = read_trust(folders, str(root)) or trust
+        project = Project(root, trust, read_manifest(root), read_lock(root), nested=nested)
+        return with_parts(folders, project, watch, reads=bool(trust.id))
     except (OrkasError, OSError) as error:
-        return Project(root, Trust(str(root), ""), problem=describe_error(error))
+        return Project(root, replace(trust, id=""), problem=describe_error(error))
 
 
 def read_manifest(root: Path) -> ProjectManifest:
@@ -50,26 +50,19 @@ def read_lock(root: Path) -> ProjectLock:
     return parse_lock(root, data) if (data := read_file(root, LOCK)) else ProjectLock()
 
 
-def project_from(
-    folders: Folders,
-    root: Path,
-    manifest: ProjectManifest,
-    lock: ProjectLock,
-    nested: tuple[str, ...],
-    watch: Watch = watch_nothing,
-    *,
-    reads: bool = True,
+def with_parts(
+    folders: Folders, project: Project, watch: Watch = watch_nothing, *, reads: bool = True
 ) -> Project:
-    trust = read_trust(folders, str(root)) or Trust(main_path(str(root)), "")
-    project = Project(
-        root,
-        trust,
-        manifest,
-        lock,
-        own_skills=tuple(own_skills(root, nested, watch, reads=reads)),
-        nested=nested,
+    """Imports count only for code with a secret or a host, so that work on the repo withdraws no other."""
+    project = replace(project, own_skills=tuple(own_skills(project.root, project.nested, watch, reads=reads)))
+    given = GivenRights(folders, project, watch)
+    parts = (
+        with_imports(project, part, watch)
+        if project.id and part.kind in ("connector", "skill") and given.has_any(part)
+        else part
+        for part in _parts(project, watch, reads=reads)
     )
-    return with_states(folders, replace(project, parts=tuple(_parts(project, watch, reads=reads))))
+    return with_states(folders, replace(project, parts=tuple(parts)))
 
 
 def with_states(folders: Folders, project: Project) -> Project:
@@ -81,7 +74,9 @@ def with_states(folders: Folders, project: Project) -> Project:
             state = "unusable"
         elif part.kind == "rules":
             state = "ready" if project.trust.rules_in(str(project.root)) == project.manifest.rules else state
-        elif consent_digest(project, part) in project.trust.agreed:
+        elif part.kind == "connector" and project.unpinned_package(part.name):
+            state = "not installed" if is_agreed(project, part) else state
+        elif is_agreed(project, part):
             state = "ready"
             if part.kind == "package" and (package := stored_package(folders, project, part)):
                 packages[part.name] = _in_scope(project, part.name, package)
@@ -91,8 +86,12 @@ def with_states(folders: Folders, project: Project) -> Project:
     return replace(project, parts=tuple(parts), packages=packages)
 
 
-def consent_digest(project: Project, part: Part) -> str:
-    """Return what agreeing to a part covers: its entry, its pinned versions and its files."""
+def is_agreed(project: Project, part: ProjectPart) -> bool:
+    return all(digest in project.trust.agreed for digest in consent_digests(project, part))
+
+
+def consent_digests(project: Project, part: ProjectPart) -> list[str]:
+    """Return what agreeing to a part covers: its entry, pins and files, and then also what it imports."""
     manifest, lock = project.manifest, project.lock
     if part.kind == "package":
         pin = lock.packages.get(part.name)
@@ -102,12 +101,15 @@ def consent_digest(project: Project, part: Part) -> str:
         terms: object = manifest.packages[part.name], pin and pin.stored_name(part.name, ""), inferred
     elif part.kind == "skill":
         terms = manifest.skills, lock.skill_dependencies.get(part.name, NOT_LOCKED).digest
+    elif part.kind == "connector":
+        terms = manifest.connectors[part.name], project.connector_entry(part.name).command
     else:
-        terms = manifest.connectors[part.name] if part.kind == "connector" else manifest.rules
-    return digest_of(part.title, part.content, terms)
+        terms = manifest.rules
+    own = digest_of(part.title, part.content, terms)
+    return [own, digest_of(own, part.imports)] if part.imports else [own]
 
 
-def stored_package(folders: Folders, project: Project, part: Part) -> Package | None:
+def stored_package(folders: Folders, project: Project, part: ProjectPart) -> Package | None:
     """Return the package that the lock pins, if it is installed and its Python still exists."""
     pin = project.lock.packages.get(part.name)
     if pin and pin.matches(project.manifest.packages[part.name]):
@@ -137,41 +139,50 @@ def _in_scope(project: Project, name: str, package: Package) -> Package:
     return replace(package, record=record, project=scope)
 
 
-def _parts(project: Project, watch: Watch, *, reads: bool) -> Iterator[Part]:
+def _parts(project: Project, watch: Watch, *, reads: bool) -> Iterator[ProjectPart]:
     for name, package in project.manifest.packages.items():
         paths = [package.source] if package.is_local else []
         if paths and not (is_inside(project.root, paths[0]) and (project.root / paths[0]).exists()):
             watch((project.root / paths[0]).parent)
-            yield Part("package", name, problem=f"{paths[0]} does not exist, or is {OUTSIDE}.")
+            yield ProjectPart("package", name, problem=f"{paths[0]} does not exist, or is {OUTSIDE}.")
         else:
-            yield _with_content(project.root, Part("package", name), paths if reads else [], watch)
-    yield from (Part("skill", each.path, each.content, problem=each.problem) for each in project.own_skills)
+            yield _with_content(project.root, ProjectPart("package", name), paths if reads else [], watch)
+    yield from (
+        ProjectPart("skill", each.path, each.content, problem=each.problem) for each in project.own_skills
+    )
     for name, connector in project.manifest.connectors.items():
-        scripts = _scripts_of(project.root, connector) if reads else []
-        yield _with_content(project.root, Part("connector", name), scripts, watch)
+        scripts = named_scripts(project.root, connector) if reads else []
+        yield _with_content(project.root, ProjectPart("connector", name), scripts, watch)
     if project.manifest.rules or project.trust.rules_in(str(project.root)):
-        yield Part("rules", "")
+        yield ProjectPart("rules", "")
 
 
-def _with_content(root: Path, part: Part, paths: list[str], watch: Watch) -> Part:
+def _with_content(root: Path, part: ProjectPart, paths: list[str], watch: Watch) -> ProjectPart:
     for path in paths:
         watch(os.path.dirname(os.path.realpath(root / path)))
     try:
-        digests = [file_digests(root, path, watch) for path in paths]
+        real = (os.path.realpath(root / path) for path in paths if part.kind == "package")
+        local = {path for top in real for path in local_only_paths(top, watch)}
+        digests = [file_digests(root, path, watch, without=local) for path in paths]
         return replace(part, content=digest_of(*digests) if paths else "")
     except (OrkasError, OSError) as error:
         return replace(part, problem=describe_error(error))
 
 
-def _scripts_of(root: Path, entry: ConnectorEntry) -> list[str]:
-    """Return the code that a server's command names in the project, whether or not it exists yet."""
-    line = re.sub(r"\$\{[^}]*\}/", "./", " ".join(entry.command))  # A shell's line counts too.
-    words = tuple(
-        word for word in re.split(r"""[\s;&|'"]+""", line) if word.isprintable() and 0 < len(word) < 255
-    )
-    modules = [word.replace(".", "/") for flag, word in pairwise(words) if flag == "-m"]
-    run = [word for program, word in pairwise(("sh", *words)) if _INTERPRETER.fullmatch(program)]
-    code = [file for file in relative_files(words) if file.endswith(_CODE) or file in run or "/.bin/" in file]
-    code += [module + ending for module in modules for ending in (".py", "/__main__.py")]
-    paths = (os.path.join(entry.cwd, file) for file in code if not os.path.isdir(root / entry.cwd / file))
-    return [path for path in paths if is_inside(root, path)]
+def with_imports(project: Project, part: ProjectPart, watch: Watch = watch_nothing) -> ProjectPart:
+    """Add the digests of the project's other code that an own skill or a server runs."""
+    root, scripts, others = project.root, [part.name], list[str]()
+    if entry := project.manifest.connectors.get(part.name) if part.kind == "connector" else None:
+        others = [*runner_files(entry)]
+        scripts = [*named_scripts(root, entry), *(each for each in others if each.endswith(_NAMING_SCRIPTS))]
+    elif part.kind != "skill":
+        return part
+    from orkas_host.projects.imported_code import ImportedCode  # Slow to import.
+
+    try:
+        code = ImportedCode(str(root), str(root / (entry.cwd if entry else "")), watch)
+        found = code.digests_from(str(root / each) for each in scripts)
+        found |= {each: digest for each in others for digest in file_digests(root, each, watch).values()}
+    except (OrkasError, OSError) as error:
+        return replace(part, problem=describe_error(error))
+    return replace(part, imports=tuple(found.items()))

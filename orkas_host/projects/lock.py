@@ -77,11 +77,24 @@ class PackagePin:
 
 
 @dataclass(frozen=True)
+class ServerPin:
+    """This pins the package that a connector's command fetches. Without a version, it could not be pinned."""
+
+    requires: str
+    version: str = ""
+
+    def __post_init__(self) -> None:
+        if self.version and not re.fullmatch(_EXACT["version"], self.version):
+            raise ValueError("a connector's version is not an exact one")
+
+
+@dataclass(frozen=True)
 class ProjectLock:
     format: int = FORMAT
     packages: dict[str, PackagePin] = field(default_factory=dict)
     skill_dependencies: dict[str, LockedDependencies] = field(default_factory=dict)
     """These are for the project's own skills, by their folders."""
+    connectors: dict[str, ServerPin] = field(default_factory=dict)
 
     @property
     def text(self) -> str:

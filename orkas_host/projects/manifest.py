@@ -26,7 +26,7 @@ _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rights:
+class RequestedRights:
     """A part of a project asks for these."""
 
     secrets: tuple[str, ...] = ()
@@ -36,7 +36,7 @@ class Rights:
 
 
 @dataclass(frozen=True)
-class PackageEntry(Rights):
+class PackageEntry(RequestedRights):
     source: str
     ref: str | None = None
     subfolder: str = ""
@@ -54,7 +54,7 @@ class PackageEntry(Rights):
 
 
 @dataclass(frozen=True)
-class ConnectorEntry(Rights):
+class ConnectorEntry(RequestedRights):
     command: tuple[str, ...] = ()
     catalogue: str = ""
     """With this, the command has only the words that follow the catalogue's."""
@@ -74,7 +74,7 @@ class ConnectorEntry(Rights):
 class ProjectManifest:
     packages: dict[str, PackageEntry] = field(default_factory=dict)
     connectors: dict[str, ConnectorEntry] = field(default_factory=dict)
-    skills: Rights = Rights()
+    skills: RequestedRights = RequestedRights()
     """These are for the skills in the project's own folders."""
     rules: tuple[Any, ...] = ()
 

@@ -9,12 +9,15 @@ from typing import Literal
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import name_from, project_connector_id
 from orkas_host.base.text import pluralize
+from orkas_host.dependencies.dependency import Dependency
 from orkas_host.dependencies.environments import EnvironmentOwner
 from orkas_host.dependencies.locked import LockedDependencies
+from orkas_host.packages.library import ProjectSkills
 from orkas_host.packages.registry import Package
 from orkas_host.projects.lock import ProjectLock
-from orkas_host.projects.manifest import ProjectManifest, Rights
+from orkas_host.projects.manifest import ConnectorEntry, ProjectManifest, RequestedRights
 from orkas_host.projects.own_skills import OwnSkill
+from orkas_host.projects.server_commands import unpinned_package
 from orkas_host.safety.permissions.project_trust import Trust
 from orkas_skills.skill import PROJECT, HostedTier, ProjectScope, SkillSource
 
@@ -25,13 +28,15 @@ MAX_NAMED = 8
 
 
 @dataclass(frozen=True)
-class Part:
+class ProjectPart:
     kind: Kind
     name: str
     content: str = ""
     """This is a digest of the project's own files that it consists of."""
     state: State = "new"
     problem: str = ""
+    imports: tuple[tuple[str, str], ...] = ()
+    """These are the project's other files that its code runs, with their digests."""
 
     @property
     def title(self) -> str:
@@ -49,7 +54,7 @@ class Project:
     """This is empty and not stored, until the user agrees to something."""
     manifest: ProjectManifest = field(default_factory=ProjectManifest)
     lock: ProjectLock = field(default_factory=ProjectLock)
-    parts: tuple[Part, ...] = ()
+    parts: tuple[ProjectPart, ...] = ()
     own_skills: tuple[OwnSkill, ...] = ()
     nested: tuple[str, ...] = ()
     """These subfolders' skills are among its own, for an agent that works there."""
@@ -77,24 +82,45 @@ class Project:
             project_connector_id(self.id, name): f"connector {name}" for name in self.ready("connector")
         }
 
-    def rights_of(self, owner: str) -> Rights:
+    def rights_of(self, owner: str) -> RequestedRights:
         kind, _, name = self.owners().get(owner, "").partition(" ")
         if kind == "skills":
             return self.manifest.skills
         return (self.manifest.packages if kind == "package" else self.manifest.connectors).get(
             name
-        ) or Rights()
+        ) or RequestedRights()
 
-    @property
-    def withdrawn(self) -> set[str]:
-        """Return the names of the parts that agents had, and do not have now."""
-        lost = (part for part in self.parts if part.state in ("changed", "not installed"))
-        return {part.name.rpartition("/")[2].lower() for part in lost}
+    @cached_property
+    def withdrawn(self) -> frozenset[tuple[str, str]]:
+        """Return the kind and name of each skill, command and connector that agents have lost."""
+        lost = self.trust.names if self.problem else (p.title for p in self.parts if p.state != "ready")
+        names = (name.partition(" ") for title in lost for name in self.trust.names.get(title, ()))
+        return frozenset((kind, name) for kind, _, name in names)
 
-    def describe(self, part: Part) -> str:
+    def connector_entry(self, name: str) -> ConnectorEntry:
+        """Return a connector's entry, whose command has the version that the lock file pins."""
+        entry, pin = self.manifest.connectors[name], self.lock.connectors.get(name)
+        package = unpinned_package(entry.command)
+        if package and pin and pin.version and pin.requires == package.dependency.requirement:
+            return replace(entry, command=package.command_with(entry.command, pin.version))
+        return entry
+
+    def unpinned_package(self, connector: str) -> Dependency | None:
+        """Return the package that a connector's command fetches, if the lock file does not have it."""
+        package, pin = (
+            unpinned_package(self.manifest.connectors[connector].command),
+            self.lock.connectors.get(connector),
+        )
+        return (
+            package.dependency
+            if package and not (pin and pin.requires == package.dependency.requirement)
+            else None
+        )
+
+    def describe(self, part: ProjectPart) -> str:
         """Say in a few words where a part comes from."""
         if part.kind == "connector":
-            entry = self.manifest.connectors[part.name]
+            entry = self.connector_entry(part.name)
             return entry.url or " ".join([entry.catalogue, *entry.command]).strip()
         if part.kind != "package":
             return pluralize(len(self.manifest.rules), "rule") if part.kind == "rules" else ""
@@ -107,6 +133,10 @@ class Project:
         own = self.own_sources(set(self.ready("skill")))
         hosted = (source for package in self.packages.values() for source in package.skill_sources)
         return [*own, *hosted]
+
+    @cached_property
+    def skills(self) -> ProjectSkills:
+        return ProjectSkills(self.skill_sources, self.withdrawn)
 
     def own_sources(self, paths: set[str]) -> list[SkillSource[HostedTier]]:
         """Return the project's own skills at `paths`, in a source for each of their folders."""
@@ -137,7 +167,7 @@ class Project:
             owners = (EnvironmentOwner.at(source, place) for place in source.places or ())
             yield from ((owner, by_digest.get(owner.origin)) for owner in owners)
 
-    def uses(self, folders: Folders) -> tuple[str, ...]:
+    def stored_paths(self, folders: Folders) -> tuple[str, ...]:
         paths = [package.folder for package in self.packages.values()]
         paths += [owner.folder(folders) for owner, _ in self.environments()]
         return tuple(str(path.relative_to(folders.data)) for path in paths)

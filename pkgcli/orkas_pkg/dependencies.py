@@ -49,10 +49,13 @@ def declared(typed: Sequence[str]) -> tuple[Declaration, ...]:
     return tuple(each for each in both if each.requirements or each.python)
 
 
-def as_typed(added: Sequence[Declaration]) -> list[str]:
+def typed_requirements(declarations: Sequence[Declaration]) -> list[str]:
     prefixes = {"python": "", "node": NPM}
-    lines = [prefixes[addition.ecosystem] + line for addition in added for line in addition.requirements]
-    return [*lines, *(INTERPRETER + addition.python for addition in added if addition.python)]
+    return [prefixes[each.ecosystem] + line for each in declarations for line in each.requirements]
+
+
+def as_typed(added: Sequence[Declaration]) -> list[str]:
+    return [*typed_requirements(added), *(INTERPRETER + each.python for each in added if each.python)]
 
 
 def _key(typed: str) -> str:

@@ -41,6 +41,8 @@ class InstallSpec:
     entry: str | None = None
     carries: Mapping[str, Any] = field(default_factory=dict)
     """These are the parts of the plugin that its entry declares."""
+    without: frozenset[str] = frozenset()
+    """These files and folders of the source are left out."""
 
     @property
     def origin(self) -> Origin:
@@ -90,7 +92,8 @@ def fetch_release(folders: Folders, spec: InstallSpec, progress: ProgressDisplay
         if spec.source.is_registry:
             yield _from_registry(folder, spec)
             return
-        with open_snapshot(spec.source, spec.commit or spec.ref, work, progress, spec.subfolder) as snapshot:
+        with open_snapshot(spec.source, spec.commit or spec.ref, work, progress, spec.subfolder) as whole:
+            snapshot = whole.without(spec.without) if spec.without else whole
             subfolder = spec.subfolder or snapshot.subfolder
             if subfolder and not any(e.path == subfolder and e.kind == "folder" for e in snapshot.entries):
                 problem = f"The repo has no folder {subfolder} at {snapshot.ref or 'its default branch'}."

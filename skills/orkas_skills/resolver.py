@@ -2,7 +2,7 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from functools import cached_property
 from pathlib import Path
 from typing import Generic, Literal
@@ -23,11 +23,16 @@ from orkas_skills.skill import (
 from orkas_skills.tiers import SkillScan, folder_name
 
 Audience = Literal["user", "agents"]
+Withdrawn = Set[tuple[str, str]]
+"""These kinds and names belong to a project's parts that wait for the user, and pass to no namesake."""
 
 
 class SkillSet(Generic[T]):
-    def __init__(self, scan: SkillScan[T], disabled: Set[str], audience: Audience) -> None:
+    def __init__(
+        self, scan: SkillScan[T], disabled: Set[str], audience: Audience, withdrawn: Withdrawn = frozenset()
+    ) -> None:
         self.audience = audience
+        self.withdrawn = withdrawn
         self.admits: Callable[[Skill[T]], bool] = lambda _skill: True
         self.invoked: Set[str] = frozenset()
         """These are the keys of the skills that the user has asked an agent to use."""
@@ -38,7 +43,10 @@ class SkillSet(Generic[T]):
         # A skill keeps its name, whichever tier has a slash command or a subagent that is called the same.
         for location in sorted(scan.locations, key=lambda location: location.kind != "skill"):
             namesakes[location.name].append(location)
-        self._by_name = {name: _assign_ids(namesakes[name], disabled) for name in sorted(namesakes)}
+        self._by_name = {
+            name: _assign_ids(namesakes[name], disabled, is_withdrawn=("skill", name) in withdrawn)
+            for name in sorted(namesakes)
+        }
         self.everything = [skill for skills in self._by_name.values() for skill in skills]
         self.listed = [skill for skill in self.everything if skill.state == "active" and self.may_use(skill)]
 
@@ -101,6 +109,8 @@ class SkillSet(Generic[T]):
         )
         if not matches:
             raise SkillError("unknown_skill", f"There is no skill {reference!r}. {self._suggest(name)}")
+        if not qualifiers and matches[0].tier != PROJECT and ("skill", matches[0].name) in self.withdrawn:
+            raise withdrawn_error("skill", name, matches[0].qualified_id)
         return matches
 
     def with_same_name(self, skill: Skill[T]) -> list[Skill[T]]:
@@ -181,10 +191,22 @@ def not_picked_error(name: str, source: SkillSource[T]) -> SkillError:
     return SkillError("unknown_skill", f"Skill {name} is in {source.label}, but was not picked. {advice}")
 
 
-def _assign_ids(namesakes: list[SkillLocation[T]], disabled: Set[str]) -> list[Skill[T]]:
+def withdrawn_error(kind: str, name: str, namesake: str) -> SkillError:
+    message = f"This project's {kind} {name} waits for the user to run `orkas project install`."
+    return SkillError("withdrawn", f"{message} The user's own {kind} of that name is {namesake}.")
+
+
+def skills_in(sources: Iterable[SkillSource[HostedTier]]) -> AgentSkills:
+    """Load the skills of these sources alone."""
+    return SkillSet(SkillScan[HostedTier]().add_sources(sources), frozenset(), "user")
+
+
+def _assign_ids(
+    namesakes: list[SkillLocation[T]], disabled: Set[str], *, is_withdrawn: bool
+) -> list[Skill[T]]:
     """Give ids and states to the skills that share one name."""
     enabled = [location for location in namesakes if location.source.enabled and location.key not in disabled]
-    owner = _name_owner(enabled)
+    owner = _name_owner([each for each in enabled if each.tier == PROJECT] if is_withdrawn else enabled)
     states = dict(_states(enabled))
     ids = dict(_qualified_ids(namesakes))
     skills = [

@@ -13,7 +13,7 @@ from orkas_host.projects.lock import PackagePin, ProjectLock, parse_lock
 from orkas_host.projects.manifest import ConnectorEntry, parse_manifest
 from orkas_host.safety.permissions.rules import parse_project_rules
 from orkas_host.tools.signatures import ALL_SIGNATURES
-from orkas_pkg.projects.draft import Draft
+from orkas_pkg.projects.draft import ProjectDraft
 from orkas_pkg.projects.servers import checked_config
 from support.connectors import about
 from support.indexes import python_project
@@ -108,7 +108,7 @@ def test_the_manuals_manifest_is_valid(tmp_path):
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 @pytest.mark.parametrize(("kind", "name"), [("package", "one"), ("package", "two"), ("connector", "wiki")])
 def test_edits_keep_the_comments_and_the_line_ends(tmp_path, kind, name, ending):
-    draft = Draft.read(write_files(tmp_path, {"orkas.toml": COMMENTED.replace("\n", ending)}))
+    draft = ProjectDraft.read(write_files(tmp_path, {"orkas.toml": COMMENTED.replace("\n", ending)}))
     edited = draft.with_entry("package", "three", {"source": "a/three"}).with_entry(
         "connector", "x", {"url": "u"}
     )
@@ -136,7 +136,7 @@ def test_edits_keep_the_comments_and_the_line_ends(tmp_path, kind, name, ending)
     ],
 )
 def test_every_way_to_write_an_entry_can_be_edited(tmp_path, text):
-    draft = Draft.read(write_files(tmp_path, {"orkas.toml": text}))
+    draft = ProjectDraft.read(write_files(tmp_path, {"orkas.toml": text}))
     edited = draft.with_entry("connector", "wiki", {"command": ("x",), "env": {"B": "2"}, "cwd": ""})
     edited = edited.with_entry("connector", "new.one", {"url": "u"})
     assert edited.manifest.connectors["wiki"] == ConnectorEntry(("x",), env={"B": "2"})

@@ -1,15 +1,17 @@
 """One user sets a project up, and another clones it."""
 
 import json
+import shlex
 
 import pytest
 
 from support.answering import answering
 from support.calls import pending
 from support.connectors import using
+from support.indexes import python_project
 from support.machine import call, program, read_until
 from support.projects import SERVER, add, colleague, install, lock_of, saying, says, serve, start, under
-from support.repos import commit, skill, write_files
+from support.repos import commit, git, skill, write_files
 
 PAD = {"cli.js": "#!/usr/bin/env node\nconsole.log(require('./package.json').version, require('leftpad'))"}
 LENGTH = "import os; print(len(os.environ['DB_PASSWORD']))"
@@ -114,6 +116,49 @@ def test_a_python_cli_is_pinned_for_every_platform(machine, index):
     with colleague(machine) as other:
         install(other, "--frozen")
         assert other.orkas("project", "run", "tool").stdout == "1.0\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "pinned"),
+    [
+        ("npx -y pad@latest --port 1", "npx -y pad@{}.0 --port 1"),
+        ("npx --package=pad@>=1 pad", "npx --package=pad@{}.0 pad"),
+        ("uvx --python 3 pad", "uvx --python 3 pad=={}"),
+        ("uvx --from pad[x] serve", "uvx --from pad[x]=={} serve"),
+    ],
+)
+def test_the_package_that_a_connector_fetches_is_pinned(machine, index, command, pinned):
+    program("npm")
+    publish_pad(index, "1.0.0")
+    index.add_wheel("pad")
+    start(machine, {"orkas.toml": f'[connectors]\npad = "{command}"'})
+    assert install(machine, "--frozen", status=1)["error"]["code"] == "outdated_lock"
+    install(machine)
+    publish_pad(index, "2.0.0")
+    index.add_wheel("pad", "2.0")
+    with colleague(machine) as other:
+        install(other, "--frozen")
+        assert shlex.join(pinned.format("1.0").split()) in other.orkas("mcp", "show", "pad").stdout
+        other.orkas("project", "update", "pad", "--yes")
+        assert shlex.join(pinned.format("2.0").split()) in other.orkas("mcp", "show", "pad").stdout
+
+
+def test_a_dependency_in_a_git_repo_is_pinned_to_its_commit(machine, index):
+    def publish(says):
+        """A build reaches the index's host unasked."""
+        url = serve(index, "lib", python_project(says))
+        git(index.root / "lib", "update-server-info")
+        return f"{url}/.git"
+
+    url = publish("one")
+    script = {"go.py": "import greeter; greeter.main()", "requirements.txt": f"greeter @ git+{url}@main"}
+    manifest = '[packages.tools]\nsource = "./tools"'
+    start(machine, {"orkas.toml": manifest, **under("tools", {"SKILL.md": skill("needy"), **script})})
+    assert install(machine)["notes"] == []
+    publish("two")
+    with colleague(machine) as other:
+        install(other, "--frozen")
+        assert other.orkas("skill", "run", "needy", "go.py").stdout == "one 1.0\n"
 
 
 def test_a_skills_npm_packages_are_pinned(machine, server, index):

@@ -13,6 +13,7 @@ from support import connectors
 from support.answering import answering
 from support.calls import pending, write_rules
 from support.connectors import about, allow, found, using
+from support.indexes import shell_project
 from support.machine import call, wait_until
 from support.projects import SERVER, add, install, saying, says, serve, start, states, under
 from support.repos import Link, commit, git, skill, write_files
@@ -277,7 +278,8 @@ def test_a_lock_file_cannot_name_an_address(machine, dependencies):
     ],
 )
 def test_a_server_is_bound_to_the_script_that_it_runs_and_not_to_its_data(machine, command, file):
-    root = start(machine, {"orkas.toml": f'[connectors]\nwiki = "{command}"', "data.db": ""})
+    files = {"data.db": "", "package.json": '{"dependencies": {"some-server": "1"}}'}
+    root = start(machine, {"orkas.toml": f'[connectors]\nwiki = "{command}"', **files})
     install(machine)
     write_files(root, {"data.db": "more"})
     assert states(machine) == {"connector wiki": "ready"}
@@ -317,6 +319,24 @@ async def test_a_name_does_not_pass_to_the_users_namesake_while_the_projects_wai
         assert NOTICE in await using(agent, "about", "wiki", fails=True)
         assert "mine" in await call(agent, "run_skill", skill="custom:a", script="say.sh")
         await using(agent, "about", "custom-wiki")
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("edit", [{"tools/new": ""}, {"orkas.toml": "broken ["}])
+async def test_nor_do_the_names_of_a_packages_skills_and_commands(machine, server, edit):
+    url = serve(server, "mine", {**saying("project-notes", "mine"), **shell_project("mine")})
+    machine.orkas("pkg", "install", url, "--yes")
+    root = start(machine, under("tools", {**saying("project-notes", "one"), **shell_project()}))
+    add(machine, "./tools")
+    write_files(root, edit)
+    assert NOTICE in machine.error("skill", "run", "project-notes", "say.sh")["message"]
+    assert "project-notes" not in machine.skills()
+    async with machine.bridge() as agent:
+        assert NOTICE in await call(agent, "read_skill", skill="project-notes", fails=True)
+        assert NOTICE in await call(agent, "run_command", command="greet", fails=True)
+        assert "mine" in await call(agent, "run_command", command="mine:greet")
+        write_files(root, {"orkas.toml": ""})
+        assert "mine" in await call(agent, "read_skill", skill="project-notes")
 
 
 @pytest.mark.anyio

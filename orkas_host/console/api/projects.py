@@ -5,7 +5,7 @@ from pathlib import Path
 from orkas_host.console.routing import Fields, RequestContext, Routes
 from orkas_host.projects.current import project_at
 from orkas_host.projects.loading import load_project
-from orkas_host.projects.project import Part, Project
+from orkas_host.projects.project import Project, ProjectPart
 from orkas_host.safety.permissions.project_trust import all_trust
 
 
@@ -26,7 +26,7 @@ def _card(project: Project) -> Fields:
     }
 
 
-def _row(project: Project, part: Part) -> Fields:
+def _row(project: Project, part: ProjectPart) -> Fields:
     package = project.packages.get(part.name) if part.kind == "package" else None
     skills = package.record.release.contents.skills if package else ()
     return {

@@ -42,6 +42,8 @@ class Trust:
     checkouts: dict[str, Checkout] = field(default_factory=dict)
     owners: dict[str, str] = field(default_factory=dict)
     """This maps each name under which a part may have secrets or grants to the part's title."""
+    names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """This maps a part's title to what it gave agents, as in `skill pdf`."""
     search_path: str = ""
     """The user agreed to the servers under this PATH. An agent that a desktop starts has next to none."""
 

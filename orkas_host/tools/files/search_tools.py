@@ -14,15 +14,16 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base import documents
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.globs import matcher, rooted
 from orkas_host.base.text import one_line, pluralize
 from orkas_host.engine.tools import Plan, ToolResult
+from orkas_host.safety.gitignore import FolderEntry, IgnoreRules
 from orkas_host.safety.key_files.workspace import current_key_files
 from orkas_host.tools.agent_sandbox import AgentSandbox
-from orkas_host.tools.files.globs import matcher, rooted
 from orkas_host.tools.files.key_files import permissions_to_open
 from orkas_host.tools.files.paths import MAX_BYTES, SandboxedPath, shown, text_in
 from orkas_host.tools.files.texts import as_read
-from orkas_host.tools.files.walking import FolderEntry, IgnoreRules, entries_in, files_in
+from orkas_host.tools.files.walking import entries_in, files_in
 
 MAX_FILES = 500
 MAX_MATCHES = 200

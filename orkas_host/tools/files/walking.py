@@ -3,59 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
-from pathspec import GitIgnoreSpec
-
-from orkas_host.base.paths import path_and_parents
-from orkas_host.safety.guard.repos import find_checkout, git_folders
+from orkas_host.safety.gitignore import FolderEntry, IgnoreRules
 from orkas_host.safety.sandbox.paths import PathRules, open_without_links
-from orkas_host.tools.files.globs import ignore_rules
-
-MAX_IGNORE_BYTES = 1 << 20
-
-
-class FolderEntry(NamedTuple):
-    path: str
-    is_folder: bool
-
-
-class IgnoreRules(NamedTuple):
-    """The ignore files that hold in a folder, the deepest first, each with its own folder."""
-
-    files: tuple[tuple[str, GitIgnoreSpec], ...] = ()
-
-    @classmethod
-    def above(cls, folder: str, home: str) -> "IgnoreRules":
-        """Return the rules of the folders from the repo's top down to, but without, `folder`."""
-        top = find_checkout(folder)
-        if top is None:
-            return cls()
-        ignored = cls()._with(top, f"{home}/.config/git/ignore")
-        ignored = ignored._with(top, f"{git_folders(top)[-1]}/info/exclude")
-        for each in reversed([*path_and_parents(folder)][1:]):
-            ignored = ignored.inside(each) if len(each) >= len(top) else ignored
-        return ignored
-
-    def inside(self, folder: str) -> "IgnoreRules":
-        return self._with(folder, f"{folder}/.gitignore")
-
-    def ignores(self, entry: FolderEntry) -> bool:
-        path = f"{entry.path}/" if entry.is_folder else entry.path
-        for folder, spec in self.files:
-            verdict = spec.check_file(path[len(folder.rstrip("/")) + 1 :]).include
-            if verdict is not None:
-                return verdict
-        return False
-
-    def _with(self, folder: str, file: str) -> "IgnoreRules":
-        with (
-            suppress(OSError),
-            open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as data,
-        ):
-            lines = (data.read(MAX_IGNORE_BYTES) or b"").decode("utf-8-sig", "replace").splitlines()
-            return IgnoreRules(((folder, ignore_rules(lines)), *self.files))
-        return self
 
 
 def entries_in(folder: str, rules: PathRules, ignored: IgnoreRules) -> list[FolderEntry]:

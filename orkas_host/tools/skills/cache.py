@@ -2,19 +2,19 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic
 
 from orkas_host.base.folder_watcher import FolderWatcher
 from orkas_host.base.folders import Folders
-from orkas_host.packages.library import Library
+from orkas_host.packages.library import NO_PROJECT, Library, ProjectSkills
 from orkas_host.projects.current import trusted_project_at
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.search.skills import SkillIndex
 from orkas_skills.resolver import SkillSet
-from orkas_skills.skill import HostedTier, Skill, SkillSource, T
+from orkas_skills.skill import Skill, T
 from orkas_skills.tiers import Watch
 
 MAX_CACHES = 32
@@ -55,7 +55,7 @@ class SkillCaches:
 
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
-        self._caches: dict[Hashable, tuple[Sequence[SkillSource[HostedTier]], SkillCache[Any]]] = {}
+        self._caches: dict[Hashable, tuple[ProjectSkills, SkillCache[Any]]] = {}
         self._lock = threading.Lock()
 
     def cache_for(
@@ -68,14 +68,14 @@ class SkillCaches:
     ) -> SkillCache[T]:
         """`variant` tells apart callers of one audience whose `load` would find other skills."""
         project = trusted_project_at(self._folders, workspace)
-        sources = (project and project.skill_sources) or ()
-        key = (audience, variant, (project.root, project.nested) if project and sources else None)
+        given = project.skills if project and any(project.skills) else NO_PROJECT
+        key = (audience, variant, (project.root, project.nested) if project and any(given) else None)
         with self._lock:
             known = self._caches.pop(key, None)
-            if known is None or known[0] is not sources:
-                library = Library(self._folders, environment, sources)
+            if known is None or known[0] is not given:
+                library = Library(self._folders, environment, given)
                 index = SkillIndex[T](self._folders.search, library.index_name(audience))
-                known = sources, SkillCache(partial(load, library), index)
+                known = given, SkillCache(partial(load, library), index)
             self._caches[key] = known
             if len(self._caches) > MAX_CACHES:
                 del self._caches[next(iter(self._caches))]

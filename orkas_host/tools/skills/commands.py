@@ -8,7 +8,7 @@ from pathlib import Path
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine.tools import ResolvedArgument
 from orkas_host.tools.skills.permissions import resolved_in
-from orkas_skills.resolver import SkillSet
+from orkas_skills.resolver import SkillSet, withdrawn_error
 from orkas_skills.skill import SkillSource, Tier
 
 MAX_SUGGESTED = 20
@@ -55,17 +55,19 @@ def command_ids(sources: Sequence[SkillSource[Tier]]) -> list[str]:
     return [*{each.shim or each.qualified_id: None for each in commands_on(sources) if each.source.enabled}]
 
 
-def find_command(sources: Sequence[SkillSource[Tier]], name: str) -> PackageCommand:
+def find_command(skills: SkillSet[Tier], name: str) -> PackageCommand:
     """Return the command that a name means. A shim's name means what it does in a shell."""
-    commands = commands_on(sources)
+    commands = commands_on(skills.sources)
     matches = [
         each for each in commands if name in (each.shim, each.qualified_id, f"{each.source.name}:{each.name}")
     ]
     matches += [each for each in commands if name == each.name]
     if not matches:
-        suggestion = _suggestion(sources, name)
+        suggestion = _suggestion(skills.sources, name)
         raise OrkasError("unknown_command", f"No package has the command {name!r}. {suggestion}")
     found, package = matches[0], matches[0].source.label
+    if ("command", name) in skills.withdrawn and not found.source.project:
+        raise withdrawn_error("command", name, found.qualified_id)
     if not found.source.enabled:
         message = f"{name} is in a disabled package. Enable it: orkas pkg enable {package}"
         raise OrkasError("disabled", message)

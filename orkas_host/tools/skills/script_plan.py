@@ -134,7 +134,7 @@ def plan_for_skill(
 
 
 def plan_command(skills: SkillSet[T], name: str, options: ScriptOptions) -> ScriptPlan:
-    found = find_command(skills.sources, name)
+    found = find_command(skills, name)
     command = Command([str(found.launcher), *options.arguments], options.folder, options.run.environment)
     source, owner = found.source, permissions.network_owner(found.source)
     return ScriptPlan(source.label, source, options, lambda _: command, {"command": found.resolved}, owner)

@@ -68,7 +68,7 @@ def obtain_consent(context: ChangeContext, change: PackageChange) -> ConsentResu
 
 def _steps_of(context: ChangeContext, change: PackageChange, *, is_user: bool) -> _Steps:
     folders, record, no_deps = context.folders, change.record, context.no_deps
-    backend = _backend(folders) if (record.needs_build or change.rebuild) and not no_deps else None
+    backend = build_backend(folders) if (record.needs_build or change.rebuild) and not no_deps else None
     servers = [] if no_deps else record.waiting_servers
     is_whole = change.has_new_source or (change.moves and consent.asks_by_request())
     if is_user:
@@ -89,7 +89,7 @@ def _can_defer(change: PackageChange, steps: _Steps) -> bool:
     return change.can_defer_build or not steps.is_build_or_shim
 
 
-def _backend(folders: Folders) -> Backend:
+def build_backend(folders: Folders) -> Backend:
     from orkas_host.safety.sandbox.backends.choice import choose_backend
 
     return choose_backend(folders).backend

@@ -10,8 +10,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import short_name
 from orkas_host.base.terminal import Report, prints_report
 from orkas_host.base.text import pluralize
-from orkas_host.projects.loading import project_from
-from orkas_host.projects.manifest import PackageEntry, Rights
+from orkas_host.projects.manifest import PackageEntry, RequestedRights
 from orkas_host.safety.permissions.callers import caller, require_user
 from orkas_host.safety.permissions.project_trust import all_trust, read_trust
 from orkas_host.safety.permissions.runs import USER
@@ -22,8 +21,8 @@ from orkas_pkg.changes.locks import projects_lock
 from orkas_pkg.cli import options, project_reports
 from orkas_pkg.projects import editing, removal
 from orkas_pkg.projects.current_draft import current_draft, current_project, current_root
-from orkas_pkg.projects.draft import Draft
-from orkas_pkg.projects.install import install_project, record_project
+from orkas_pkg.projects.draft import ProjectDraft
+from orkas_pkg.projects.install import drafted_project, install_project, record_project
 
 
 @click.command()
@@ -70,7 +69,10 @@ def add(
     if (connector and (name or any(package.values()))) or not (connector or (len(words) == 1 and not url)):
         raise click.UsageError("Give one SOURCE, or --connector NAME without a package's options.")
     context = options.current_context(yes=yes)
-    draft, rights = current_draft(context), Rights(secrets=(*secrets, *plain), hosts=hosts, plain=plain)
+    draft, rights = (
+        current_draft(context),
+        RequestedRights(secrets=(*secrets, *plain), hosts=hosts, plain=plain),
+    )
     if connector:
         fields, values = _connector_entry(context, draft, connector, words, url)
         draft = editing.with_connector(draft, name := short_name(connector), fields, rights, values)
@@ -128,9 +130,7 @@ def remove(names: tuple[str, ...], connectors: tuple[str, ...], yes: bool) -> Re
     if caller(folders) != USER or draft.taken_from:
         consent.ask(context, root.name, f"Remove the {', the '.join(titles)} from {root}?")
     with projects_lock(folders):
-        result = record_project(
-            folders, draft, project_from(folders, root, draft.manifest, draft.lock, draft.nested), ()
-        )
+        result = record_project(folders, draft, drafted_project(folders, draft), ())
         kept = [*result.kept]
         if trust := read_trust(folders, str(root)):
             kept += removal.forget_parts(folders, trust, removal.departed_parts(folders, trust) & {*titles})
@@ -188,7 +188,7 @@ def prune(yes: bool) -> Report:
 
 
 def _connector_entry(
-    context: ChangeContext, draft: Draft, name: str, command: tuple[str, ...], url: str | None
+    context: ChangeContext, draft: ProjectDraft, name: str, command: tuple[str, ...], url: str | None
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Return the fields to write, and the secrets that the user has for them already."""
     from orkas_host.connectors import catalogue  # Slow to import.

@@ -57,7 +57,9 @@ def installed(folders: Folders, result: InstallResult) -> Report:
 
 def _fields(project: Project) -> dict[str, object]:
     parts = [{**asdict(part), "detail": project.describe(part)} for part in project.parts]
-    shown = [{key: value for key, value in part.items() if key != "content"} for part in parts]
+    shown = [
+        {key: value for key, value in part.items() if key not in ("content", "imports")} for part in parts
+    ]
     return {
         "root": project.root,
         "parts": shown,

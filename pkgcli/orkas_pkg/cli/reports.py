@@ -19,9 +19,7 @@ from orkas_pkg.commands.launchers import ready_programs
 from orkas_pkg.commands.shims import Shims
 from orkas_pkg.sources.source import is_archive_name
 from orkas_skills.names import normalise
-from orkas_skills.resolver import SkillSet
-from orkas_skills.skill import HostedTier, SkillSource
-from orkas_skills.tiers import SkillScan
+from orkas_skills.resolver import skills_in
 
 MAX_NAMED = 12
 
@@ -56,10 +54,6 @@ def summary(package: Package) -> dict[str, object]:
 
 def skill_names(package: Package) -> list[str]:
     return sorted(skill.name for skill in package.record.release.contents.skills if skill.name)
-
-
-def skills_in(sources: Sequence[SkillSource[HostedTier]]) -> SkillSet[HostedTier]:
-    return SkillSet(SkillScan[HostedTier]().add_sources(sources), frozenset(), "user")
 
 
 def contents_summary(package: Package) -> str:

@@ -12,11 +12,10 @@ from orkas_host.dependencies.environments import EnvironmentOwner, read_environm
 from orkas_host.dependencies.status import SkillStatus
 from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.registry import Registry
-from orkas_host.projects.current import current_folder, project_sources
+from orkas_host.projects.current import current_folder, project_skills
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.cli import options
-from orkas_pkg.cli.reports import skills_in
-from orkas_skills.resolver import SkillSet
+from orkas_skills.resolver import SkillSet, skills_in
 from orkas_skills.skill import PROJECT, HostedTier, Skill, SkillSource, Tier
 
 CUSTOM = "custom"
@@ -50,7 +49,9 @@ def build_skill(
 
 def skills_of(folders: Folders, label: str) -> SkillSet[HostedTier]:
     if label.startswith(f"{PROJECT}:"):
-        return skills_in([each for each in project_sources(folders, current_folder()) if each.label == label])
+        return skills_in(
+            [each for each in project_skills(folders, current_folder()).sources if each.label == label]
+        )
     custom: SkillSource[HostedTier] = SkillSource("custom", CUSTOM, folders.custom_skills)
     is_custom = label == CUSTOM and label not in Registry(folders).names()
     return skills_in([custom] if is_custom else Registry(folders).get(label).skill_sources)

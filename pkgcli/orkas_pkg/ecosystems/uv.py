@@ -3,7 +3,7 @@
 import glob
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -212,10 +212,19 @@ class PythonBuild:
         argv = [self._uv, "pip", "install", "--link-mode=copy", "--compile-bytecode", "--no-editable"]
         argv += ["--python", str(self._sandbox.folder / name / "bin" / "python"), *self._options.options]
         argv += [word for each in lists for word in ("-r", os.path.relpath(self._copy / each.file, folder))]
-        pins = {line for each in declarations for line in self._locked.constraints_for(each.file)}
-        argv += ["--constraints", self._new_file(sorted(pins))] if pins else []
+        argv += self._pin_options(declarations)
         argv += ["--", *plain, *(["."] if projects else ())]
         self._run(argv, folder, self._version_variables(projects))
+
+    def _pin_options(self, declarations: Sequence[Declaration]) -> Iterator[str]:
+        """A commit must override its branch, which uv would take for another URL."""
+        locked = self._locked
+        versions = {line for each in declarations for line in locked.constraints_for(each.file)}
+        commits = {
+            line for each in declarations for line in locked.overrides_for(each.file, each.requirements)
+        }
+        for option, lines in (("--constraints", versions), ("--overrides", commits)):
+            yield from (option, self._new_file(sorted(lines))) if lines else ()
 
     def _decode(self, declarations: Sequence[Declaration]) -> None:
         """Rewrite the requirements as UTF-8, since uv is stricter than pip. No package's code has run yet."""

@@ -4,11 +4,12 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.projects.loading import consent_digest, stored_package
-from orkas_host.projects.project import Part, Project
-from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
+from orkas_host.projects.loading import is_agreed, stored_package
+from orkas_host.projects.project import Project, ProjectPart
+from orkas_host.safety.sandbox.spec import UNCONFINED
 from orkas_pkg.changes import consent, prune
 from orkas_pkg.changes.activate import activate
+from orkas_pkg.changes.consent_policy import build_backend
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.locks import package_lock
 from orkas_pkg.projects.plan import InstallPlan, refuse_failures
@@ -18,7 +19,7 @@ from orkas_pkg.projects.summary import describe_omissions, describe_plan
 
 def ask_consent(context: ChangeContext, plan: InstallPlan) -> None:
     """What the user has agreed to before is not asked about again, unless its build would be unconfined."""
-    backend, outdated = _backend(context) if plan.builds else None, {*plan.outdated_pins()}
+    backend, outdated = build_backend(context.folders) if plan.builds else None, {*plan.outdated_pins}
     parts = [part for part in plan.parts if backend is UNCONFINED or not _is_agreed(plan, part, outdated)]
     if parts or plan.draft.taken_from:
         details = [
@@ -28,20 +29,17 @@ def ask_consent(context: ChangeContext, plan: InstallPlan) -> None:
         consent.ask(context, plan.project.root.name, "Install these for this project?", details)
 
 
-def _is_agreed(plan: InstallPlan, part: Part, outdated: Collection[str]) -> bool:
+def _is_agreed(plan: InstallPlan, part: ProjectPart, outdated: Collection[str]) -> bool:
     """A package is judged as it was fetched, so an update that finds nothing new asks nothing."""
     project, pins = plan.project, {name: fetched.pin for name, fetched in plan.packages.items()}
-    if part.kind == "rules" or (part.kind == "skill" and part.name in outdated):
+    if part.kind == "rules" or (part.kind != "package" and part.name in outdated):
         return False
-    return (
-        consent_digest(replace(project, lock=replace(project.lock, packages=pins)), part)
-        in project.trust.agreed
-    )
+    return is_agreed(replace(project, lock=replace(project.lock, packages=pins)), part)
 
 
 def apply_plan(context: ChangeContext, plan: InstallPlan, required: Collection[str]) -> Project:
     """Return the project with its new lock. The caller holds the projects' lock."""
-    project = _with_pins(context, plan) if any(plan.outdated_pins()) else plan.project
+    project = _with_pins(context, plan) if plan.outdated_pins else plan.project
     for part in plan.of_kind("package"):
         with plan.attempt(part):
             _store(context, plan, project, part)
@@ -58,6 +56,7 @@ def _with_pins(context: ChangeContext, plan: InstallPlan) -> Project:
 
     lock, pinner = plan.project.lock, Pinner(context)
     pins, own = dict(lock.packages), dict(lock.skill_dependencies)
+    servers = dict(lock.connectors)
     for part in [*plan.parts]:
         with plan.attempt(part):
             if part.kind == "package":
@@ -66,11 +65,16 @@ def _with_pins(context: ChangeContext, plan: InstallPlan) -> Project:
                 )
             elif part.kind == "skill" and part.name in plan.skill_needs:
                 own |= pinner.pin_skills({part.name: plan.skill_needs[part.name]}, own)
+            elif part.kind == "connector" and (package := plan.project.unpinned_package(part.name)):
+                folder = plan.project.root / plan.project.manifest.connectors[part.name].cwd
+                servers[part.name] = pinner.pin_server(part.name, package, folder)
     plan.draft = replace(plan.draft, notes=(*plan.draft.notes, *pinner.notes))
-    return replace(plan.project, lock=replace(lock, packages=pins, skill_dependencies=own))
+    return replace(
+        plan.project, lock=replace(lock, packages=pins, skill_dependencies=own, connectors=servers)
+    )
 
 
-def _store(context: ChangeContext, plan: InstallPlan, project: Project, part: Part) -> None:
+def _store(context: ChangeContext, plan: InstallPlan, project: Project, part: ProjectPart) -> None:
     folders, fetched, pin = context.folders, plan.packages[part.name], project.lock.packages[part.name]
     if stored_package(folders, project, part):
         return
@@ -88,16 +92,10 @@ def _store(context: ChangeContext, plan: InstallPlan, project: Project, part: Pa
             record = replace(
                 record, release=replace(record.release, version=pin.version or record.release.version)
             )
-            release = build(folders, name, record, fetched.tree, _backend(context), pin.dependencies)
+            release = build(folders, name, record, fetched.tree, build_backend(folders), pin.dependencies)
             for omission in release.environment.unmet if release.environment else ():
                 plan.draft = plan.draft.with_note(
                     f"Not installed, for {part.name} {omission.path}: {omission.reason}"
                 )
             record = replace(record, release=release)
         activate(folders, name, record, fetched.tree.parent)
-
-
-def _backend(context: ChangeContext) -> Backend:
-    from orkas_host.safety.sandbox.backends.choice import choose_backend  # Slow to import.
-
-    return choose_backend(context.folders).backend

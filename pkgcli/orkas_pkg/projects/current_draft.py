@@ -12,7 +12,7 @@ from orkas_host.projects.project import Project
 from orkas_host.safety.guard.repos import find_checkout
 from orkas_host.safety.permissions.project_trust import read_trust
 from orkas_pkg.changes.context import ChangeContext
-from orkas_pkg.projects.draft import Draft
+from orkas_pkg.projects.draft import ProjectDraft
 
 
 def current_root(*, to_change: bool = False) -> Path:
@@ -40,10 +40,10 @@ def nested_for(folders: Folders, root: Path) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*nested_folders(str(root), str(Path.cwd())), *earlier)))
 
 
-def current_draft(context: ChangeContext) -> Draft:
+def current_draft(context: ChangeContext) -> ProjectDraft:
     """Return the project's files, with the entries of other tools' files if it is not set up yet."""
     root = current_root(to_change=True)
-    draft = replace(Draft.read(root), nested=nested_for(context.folders, root))
+    draft = replace(ProjectDraft.read(root), nested=nested_for(context.folders, root))
     if draft.data is not None and draft.lock.format == FORMAT:
         return draft
     from orkas_pkg.projects.takeover.files import take_over  # Slow to import.

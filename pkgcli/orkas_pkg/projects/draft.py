@@ -19,7 +19,7 @@ SECTIONS = {"package": "packages", "connector": "connectors"}
 
 
 @dataclass(frozen=True)
-class Draft:
+class ProjectDraft:
     root: Path
     on_disk: tuple[bytes | None, bytes | None]
     data: bytes | None
@@ -37,7 +37,7 @@ class Draft:
     """This is false if its own skills are still to be pinned, even those that the user has agreed to."""
 
     @classmethod
-    def read(cls, root: Path) -> "Draft":
+    def read(cls, root: Path) -> "ProjectDraft":
         data, locked, lock = read_file(root, MANIFEST), read_file(root, LOCK), read_lock(root)
         return cls(root, (data, locked), data, lock, has_skill_pins=bool(locked) and lock.format == FORMAT)
 
@@ -45,17 +45,17 @@ class Draft:
     def manifest(self) -> ProjectManifest:
         return parse_manifest(self.root, self.data or b"")
 
-    def with_entry(self, kind: str, name: str, fields: Mapping[str, Any]) -> "Draft":
+    def with_entry(self, kind: str, name: str, fields: Mapping[str, Any]) -> "ProjectDraft":
         from orkas_pkg.projects import toml_entries  # Slow to import.
 
         return self._edited(lambda text: toml_entries.with_fields(text, SECTIONS[kind], name, fields))
 
-    def without_entry(self, kind: str, name: str) -> "Draft":
+    def without_entry(self, kind: str, name: str) -> "ProjectDraft":
         from orkas_pkg.projects import toml_entries  # Slow to import.
 
         return self._edited(lambda text: toml_entries.without_entry(text, SECTIONS[kind], name))
 
-    def with_note(self, note: str) -> "Draft":
+    def with_note(self, note: str) -> "ProjectDraft":
         return replace(self, notes=(*self.notes, note))
 
     def write(self, lock: ProjectLock) -> list[str]:
@@ -71,7 +71,7 @@ class Draft:
             (self.root / name).chmod(mode)
         return [*changed]
 
-    def _edited(self, edit: Callable[[str], str]) -> "Draft":
+    def _edited(self, edit: Callable[[str], str]) -> "ProjectDraft":
         text = (self.data or b"").decode(json.detect_encoding(self.data or b""))
         ending = "\r\n" if "\r\n" in text else "\n"
         return replace(self, data=edit(re.sub("\r\n?", "\n", text)).replace("\n", ending).encode())

@@ -10,18 +10,20 @@ from orkas_host.base.paths import is_within
 from orkas_host.base.project_root import MANIFEST
 from orkas_host.base.text import did_you_mean
 from orkas_host.projects.files import read_file
-from orkas_host.projects.manifest import PackageEntry, Rights, checked_entry
+from orkas_host.projects.manifest import PackageEntry, RequestedRights, checked_entry
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.install import is_package_name, refuse_bad_name
 from orkas_pkg.plugins.formats import MARKETPLACES
-from orkas_pkg.projects.draft import Draft
+from orkas_pkg.projects.draft import ProjectDraft
 from orkas_pkg.projects.fetching import has_login, source_of
 from orkas_pkg.sources.parse import parse
 from orkas_pkg.sources.source import Source, bad_source
 from orkas_skills.names import normalise
 
 
-def with_package(draft: Draft, wanted: PackageEntry, name: str | None = None) -> tuple[Draft, str]:
+def with_package(
+    draft: ProjectDraft, wanted: PackageEntry, name: str | None = None
+) -> tuple[ProjectDraft, str]:
     """Add a package, or widen the entry that has its source already. Return its name too."""
     if wanted.plugin and os.path.normpath(wanted.source) == ".":
         wanted = _plugin_at_top(draft, wanted)
@@ -46,10 +48,12 @@ def with_package(draft: Draft, wanted: PackageEntry, name: str | None = None) ->
         fields |= {"ref": wanted.ref or (old.ref if wanted.source == old.source else None)}
         fields |= {"skills": () if is_all else _joined(old.skills, wanted.skills)}
         fields |= {"dependencies": _joined(old.dependencies, wanted.dependencies)}
-    return draft.with_entry("package", name, fields | _rights(old or Rights(), wanted)), name
+    return draft.with_entry("package", name, fields | _rights(old or RequestedRights(), wanted)), name
 
 
-def typed_entry(context: ChangeContext, draft: Draft, text: str, options: PackageEntry) -> PackageEntry:
+def typed_entry(
+    context: ChangeContext, draft: ProjectDraft, text: str, options: PackageEntry
+) -> PackageEntry:
     """Return the entry for a source as the user has typed it, which may be PLUGIN@MARKETPLACE."""
     from orkas_pkg.markets.store import Markets
 
@@ -79,18 +83,24 @@ def typed_entry(context: ChangeContext, draft: Draft, text: str, options: Packag
 
 
 def with_connector(
-    draft: Draft, name: str, fields: Mapping[str, Any], rights: Rights, values: Mapping[str, str]
-) -> Draft:
+    draft: ProjectDraft,
+    name: str,
+    fields: Mapping[str, Any],
+    rights: RequestedRights,
+    values: Mapping[str, str],
+) -> ProjectDraft:
     refuse_bad_name(name)
-    given = Rights(**{key: tuple(fields.get(key, ())) for key in vars(rights)})
+    given = RequestedRights(**{key: tuple(fields.get(key, ())) for key in vars(rights)})
     added = draft.with_entry("connector", name, {**fields, **_rights(given, rights)})
     return replace(added, values={**draft.values, name: values})
 
 
-def without(draft: Draft, names: Sequence[str], kinds: Sequence[str]) -> tuple[Draft, list[str]]:
+def without(
+    draft: ProjectDraft, names: Sequence[str], kinds: Sequence[str]
+) -> tuple[ProjectDraft, list[str]]:
     """Remove entries, and return their titles too."""
     manifest, titles = draft.manifest, list[str]()
-    entries: dict[str, Mapping[str, Rights]] = {
+    entries: dict[str, Mapping[str, RequestedRights]] = {
         "package": manifest.packages,
         "connector": manifest.connectors,
     }
@@ -104,17 +114,18 @@ def without(draft: Draft, names: Sequence[str], kinds: Sequence[str]) -> tuple[D
     return draft, titles
 
 
-def without_pins(draft: Draft, names: Sequence[str]) -> Draft:
-    """Drop the pins of these packages or, without any, all pins."""
-    for name in set(names) - draft.manifest.packages.keys():
-        raise OrkasError("unknown_package", f"{MANIFEST} has no package {name!r}.")
+def without_pins(draft: ProjectDraft, names: Sequence[str]) -> ProjectDraft:
+    """Drop the pins of these entries or, without any, all pins."""
+    for name in set(names) - {*draft.manifest.packages, *draft.manifest.connectors}:
+        raise OrkasError("unknown_package", f"{MANIFEST} has no package or connector {name!r}.")
+    servers = {name: pin for name, pin in draft.lock.connectors.items() if names and name not in names}
     pins = {name: pin for name, pin in draft.lock.packages.items() if names and name not in names}
     own = draft.lock.skill_dependencies if names else {}
-    lock = replace(draft.lock, packages=pins, skill_dependencies=own)
+    lock = replace(draft.lock, packages=pins, skill_dependencies=own, connectors=servers)
     return replace(draft, lock=lock, has_skill_pins=draft.has_skill_pins and bool(names))
 
 
-def _plugin_at_top(draft: Draft, wanted: PackageEntry) -> PackageEntry:
+def _plugin_at_top(draft: ProjectDraft, wanted: PackageEntry) -> PackageEntry:
     """Name the plugin's own folder or repo, since trust in the whole project would lapse with every edit."""
     from orkas_pkg.markets.listing import read_market
     from orkas_pkg.markets.store import plugin_in
@@ -127,7 +138,7 @@ def _plugin_at_top(draft: Draft, wanted: PackageEntry) -> PackageEntry:
     return replace(wanted, source=f"./{folder}", plugin=None)
 
 
-def _is_same_place(draft: Draft, entry: PackageEntry, wanted: PackageEntry, source: Source) -> bool:
+def _is_same_place(draft: ProjectDraft, entry: PackageEntry, wanted: PackageEntry, source: Source) -> bool:
     try:
         other = source_of(draft.root, entry)
     except OrkasError:
@@ -139,7 +150,7 @@ def _is_same_place(draft: Draft, entry: PackageEntry, wanted: PackageEntry, sour
     return source.is_same_as(other.shown) and len({*places}) == 1
 
 
-def _free_name(draft: Draft, entry: PackageEntry, source: Source) -> str:
+def _free_name(draft: ProjectDraft, entry: PackageEntry, source: Source) -> str:
     taken = {*map(normalise, draft.manifest.packages)}
     subfolder = entry.subfolder or source.subfolder or source.browser_path.partition("/")[2]
     names = [*filter(None, [entry.plugin]), *source.package_names(subfolder)]
@@ -147,8 +158,8 @@ def _free_name(draft: Draft, entry: PackageEntry, source: Source) -> str:
     return next(name for name in names if is_package_name(name) and normalise(name) not in taken)
 
 
-def _rights(old: Rights, new: Rights) -> dict[str, tuple[str, ...]]:
-    return {key: _joined(getattr(old, key), getattr(new, key)) for key in vars(Rights())}
+def _rights(old: RequestedRights, new: RequestedRights) -> dict[str, tuple[str, ...]]:
+    return {key: _joined(getattr(old, key), getattr(new, key)) for key in vars(RequestedRights())}
 
 
 def _joined(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:

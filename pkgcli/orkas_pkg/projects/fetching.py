@@ -1,5 +1,6 @@
 """Fetch a project's packages at their pinned versions, so that the user can be shown what they hold."""
 
+import os
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -9,12 +10,14 @@ from pathlib import Path
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.paths import is_within
 from orkas_host.base.project_root import LOCK, MANIFEST
+from orkas_host.dependencies import dependency
 from orkas_host.packages.records import Contents, Declaration, Record, Selection
 from orkas_host.packages.registry import TREE
+from orkas_host.projects.git_files import local_only_paths
 from orkas_host.projects.loading import stored_package
 from orkas_host.projects.lock import PackagePin
 from orkas_host.projects.manifest import PackageEntry
-from orkas_host.projects.project import Part, Project
+from orkas_host.projects.project import Project, ProjectPart
 from orkas_pkg import scan
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.plan import with_release
@@ -39,11 +42,13 @@ class FetchedPackage:
     def declarations(self) -> tuple[Declaration, ...]:
         """Return what the install builds. Where there are only skills, each gets its own at its first use."""
         contents, declared = self.record.release.contents, self.record.declarations
-        can_wait = all(each.as_typed() and not each.is_essential for each in declared)
+        can_wait = all(_is_from_an_index(each) and not each.is_essential for each in declared)
         return () if can_wait and not (contents.programs or contents.servers) else declared
 
 
-def fetch_package(context: ChangeContext, project: Project, part: Part, stack: ExitStack) -> FetchedPackage:
+def fetch_package(
+    context: ChangeContext, project: Project, part: ProjectPart, stack: ExitStack
+) -> FetchedPackage:
     entry, pin = project.manifest.packages[part.name], project.lock.packages.get(part.name)
     if pin and not entry.is_local and (package := stored_package(context.folders, project, part)):
         return FetchedPackage(package.record, package.tree, pin, is_pinned=True, is_stored=True)
@@ -51,6 +56,9 @@ def fetch_package(context: ChangeContext, project: Project, part: Part, stack: E
     pin = pin if pin and pin.has_source_of(entry) else PackagePin.asked_by(entry)
     missing: list[str] = []
     spec, market_commit = _spec_for(context, project.root, entry, pin, missing)
+    if spec.source.address.startswith("/") and spec.source.kind == "local":
+        top = os.path.realpath(spec.source.address)
+        spec = replace(spec, without=frozenset(os.path.relpath(each, top) for each in local_only_paths(top)))
     found = stack.enter_context(fetch_release(context.folders, spec, context.progress))
     release = found.release_for(part.name)
     if entry.skills_only:
@@ -76,6 +84,10 @@ def fetch_package(context: ChangeContext, project: Project, part: Part, stack: E
     )
     is_pinned = is_pinned and pin == project.lock.packages[part.name]
     return FetchedPackage(record, found.folder / TREE, pin, is_pinned, missing_skills=tuple(missing))
+
+
+def _is_from_an_index(declaration: Declaration) -> bool:
+    return bool(lines := declaration.as_typed()) and all(map(dependency.parse, lines))
 
 
 def _skills_of(contents: Contents) -> Contents:

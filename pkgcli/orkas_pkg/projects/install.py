@@ -1,23 +1,26 @@
 """Bring a project to what a draft says. Every command that changes a project ends here."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.names import short_name
 from orkas_host.base.project_root import LOCK
 from orkas_host.base.stored import write_stored
 from orkas_host.dependencies import environments
-from orkas_host.projects.loading import consent_digest, project_from, with_states
+from orkas_host.projects.loading import consent_digests, with_parts, with_states
 from orkas_host.projects.lock import ProjectLock
-from orkas_host.projects.project import Part, Project
-from orkas_host.safety.permissions.project_trust import Checkout, Trust, read_trust, write_trust
+from orkas_host.projects.project import Project, ProjectPart
+from orkas_host.projects.server_commands import unpinned_package
+from orkas_host.safety.permissions.project_trust import Checkout, Trust, main_path, read_trust, write_trust
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.locks import projects_lock
-from orkas_pkg.projects.draft import Draft
+from orkas_pkg.projects.draft import ProjectDraft
+from orkas_skills.resolver import skills_in
 
 MAX_REMEMBERED = 5000
 
@@ -25,19 +28,19 @@ MAX_REMEMBERED = 5000
 @dataclass(frozen=True)
 class InstallResult:
     project: Project
-    draft: Draft
-    installed: Sequence[Part] = ()
+    draft: ProjectDraft
+    installed: Sequence[ProjectPart] = ()
     written: Sequence[str] = ()
     failures: Mapping[str, OrkasError] = field(default_factory=dict)
     kept: Sequence[Path] = ()
 
 
 def install_project(
-    context: ChangeContext, draft: Draft, *, frozen: bool = False, required: Collection[str] = ()
+    context: ChangeContext, draft: ProjectDraft, *, frozen: bool = False, required: Collection[str] = ()
 ) -> InstallResult:
     """Install all that waits. If one of the `required` parts fails, nothing is changed."""
     folders = context.folders
-    project = project_from(folders, draft.root, draft.manifest, draft.lock, draft.nested)
+    project = drafted_project(folders, draft)
     for part in (part for part in project.parts if part.title in required and part.problem):
         raise OrkasError("bad_source", part.problem)
     if draft.data is not None and not draft.has_skill_pins:
@@ -53,7 +56,7 @@ def install_project(
     with ExitStack() as stack:
         plan = plan_install(context, draft, project, required, stack)
         if frozen:
-            _refuse_outdated([*plan.outdated_pins()])
+            _refuse_outdated(plan.outdated_pins)
         ask_consent(context, plan)
         with projects_lock(folders):
             project = apply_plan(context, plan, required)
@@ -63,8 +66,18 @@ def install_project(
             )
 
 
+def drafted_project(folders: Folders, draft: ProjectDraft) -> Project:
+    trust = read_trust(folders, str(draft.root)) or Trust(main_path(str(draft.root)), "")
+    return with_parts(folders, Project(draft.root, trust, draft.manifest, draft.lock, nested=draft.nested))
+
+
 def record_project(
-    folders: Folders, draft: Draft, project: Project, agreed: Sequence[Part], *, frozen: bool = False
+    folders: Folders,
+    draft: ProjectDraft,
+    project: Project,
+    agreed: Sequence[ProjectPart],
+    *,
+    frozen: bool = False,
 ) -> InstallResult:
     """Write the files, remember the consent to the `agreed` parts, and prune, under the projects' lock."""
     project = replace(project, lock=_without_leftovers(project))
@@ -76,7 +89,7 @@ def record_project(
     for owner, locked in project.environments():
         if locked and not (file := owner.folder(folders) / environments.LOCKED).exists():
             write_stored(file, environments.FORMAT, asdict(locked))
-    if (trust := _with_checkout(folders, project)) == stored:
+    if (trust := _with_checkout(folders, project, agreed)) == stored:
         return InstallResult(project, draft, agreed, written)
     from orkas_pkg.projects.removal import prune_unused  # Slow to import.
 
@@ -84,9 +97,9 @@ def record_project(
     return InstallResult(replace(project, trust=trust), draft, agreed, written, kept=prune_unused(folders))
 
 
-def _with_consent(trust: Trust, project: Project, parts: Sequence[Part]) -> Trust:
+def _with_consent(trust: Trust, project: Project, parts: Sequence[ProjectPart]) -> Trust:
     root, kinds = str(project.root), {part.kind for part in parts}
-    new = {consent_digest(project, part): part.title for part in parts}
+    new = {digest: part.title for part in parts for digest in consent_digests(project, part)}
     agreed = [*((digest, title) for digest, title in trust.agreed.items() if digest not in new), *new.items()]
     rules = project.manifest.rules if "rules" in kinds else trust.rules_in(root)
     uses = trust.checkouts[root].uses if root in trust.checkouts else ()
@@ -98,18 +111,35 @@ def _with_consent(trust: Trust, project: Project, parts: Sequence[Part]) -> Trus
     )
 
 
-def _with_checkout(folders: Folders, project: Project) -> Trust:
+def _with_checkout(folders: Folders, project: Project, agreed: Sequence[ProjectPart]) -> Trust:
     """Record what this checkout uses, and the names under which its parts may have secrets and grants."""
     trust, root = project.trust, str(project.root)
     checkout = replace(
-        trust.checkouts[root], uses=project.uses(folders), nested=tuple(sorted(project.nested))
+        trust.checkouts[root], uses=project.stored_paths(folders), nested=tuple(sorted(project.nested))
     )
     return replace(
-        trust, checkouts=trust.checkouts | {root: checkout}, owners=trust.owners | project.owners()
+        trust,
+        checkouts=trust.checkouts | {root: checkout},
+        owners=trust.owners | project.owners(),
+        names=trust.names | {part.title: tuple(_names_given_by(project, part)) for part in agreed},
     )
 
 
-def _to_be_pinned(part: Part) -> Part:
+def _names_given_by(project: Project, part: ProjectPart) -> Iterator[str]:
+    if part.kind == "connector":
+        yield f"connector {part.name.lower()}"
+    elif part.kind == "skill":
+        yield from (f"skill {each.name}" for each in skills_in(project.own_sources({part.name})).everything)
+    elif package := project.packages.get(part.name):
+        contents = package.record.release.contents
+        yield from (f"skill {each.name}" for each in contents.skills)
+        yield from (f"skill {each.name}" for plugin in contents.plugins for each in plugin.files)
+        yield from (f"command {name}" for name in package.runtime.commands)
+        for id, server in package.connectors.items():
+            yield from (f"connector {name.lower()}" for name in (short_name(id), server.name))
+
+
+def _to_be_pinned(part: ProjectPart) -> ProjectPart:
     return replace(part, state="not installed") if (part.kind, part.state) == ("skill", "ready") else part
 
 
@@ -121,12 +151,19 @@ def _without_leftovers(project: Project) -> ProjectLock:
     return ProjectLock(
         packages={name: pin for name, pin in lock.packages.items() if name in project.manifest.packages},
         skill_dependencies={path: each for path, each in lock.skill_dependencies.items() if path in paths},
+        connectors={name: pin for name, pin in lock.connectors.items() if _needs_pin(project, name)},
     )
 
 
-def _unpinned(draft: Draft, project: Project) -> list[str]:
+def _needs_pin(project: Project, connector: str) -> bool:
+    entry = project.manifest.connectors.get(connector)
+    return bool(entry and unpinned_package(entry.command))
+
+
+def _unpinned(draft: ProjectDraft, project: Project) -> list[str]:
     entries, pins = project.manifest.packages, project.lock.packages
     changed = [name for name, entry in entries.items() if not (name in pins and pins[name].matches(entry))]
+    changed += filter(project.unpinned_package, project.manifest.connectors)
     return [*draft.taken_from, *changed, *sorted(pins.keys() - entries.keys())]
 
 

@@ -2,23 +2,22 @@
 
 from collections.abc import Iterable, Mapping
 
-from orkas_host.dependencies.dependency import NPM, Dependency, parse
-from orkas_host.dependencies.locked import LockedDependencies
+from orkas_host.dependencies.dependency import Dependency, parse
+from orkas_host.dependencies.locked import GIT_REQUIREMENT, LockedDependencies
 from orkas_host.projects.project import Project
+from orkas_pkg.dependencies import typed_requirements
 from orkas_pkg.projects.fetching import FetchedPackage
-from orkas_skills.resolver import SkillSet
+from orkas_skills.resolver import skills_in
 from orkas_skills.runtime import Runtime
 from orkas_skills.skill import PROJECT, HostedTier, Skill, SkillSource
-from orkas_skills.tiers import SkillScan
 
 Needs = dict[str, list[Dependency]]
 """This maps a skill's place to the packages that it gets at its first use."""
 
 
 def declared_requirements(fetched: FetchedPackage) -> tuple[str, ...]:
-    prefixes = {"python": "", "node": NPM}
-    lines = (prefixes[each.ecosystem] + line for each in fetched.declarations for line in each.requirements)
-    return tuple(sorted({line for line in lines if parse(line)}))
+    lines = typed_requirements(fetched.declarations)
+    return tuple(sorted({line for line in lines if parse(line) or GIT_REQUIREMENT.fullmatch(line)}))
 
 
 def needs_of_package(name: str, fetched: FetchedPackage) -> Needs:
@@ -31,14 +30,15 @@ def needs_of_package(name: str, fetched: FetchedPackage) -> Needs:
     places = tuple(skill.place for skill in record.release.contents.skills)
     runtime = Runtime(tree, tree, {}, False, declared=declared)
     source = SkillSource[HostedTier](PROJECT, name, tree, places, origin=fetched.pin.source, runtime=runtime)
-    needs = {skill.place: _packages_for(skill) for skill in _skills_in([source])}
-    met = {each.key for each in filter(None, map(parse, declared_requirements(fetched)))}
+    needs = {skill.place: _packages_for(skill) for skill in skills_in([source]).everything}
+    names = (line.partition(" @ ")[0] for line in declared_requirements(fetched))
+    met = {each.key for each in filter(None, map(parse, names))}
     return {place: each for place, each in needs.items() if not {package.key for package in each} <= met}
 
 
 def own_skills_at(project: Project, paths: set[str]) -> dict[str, Skill[HostedTier]]:
     """Load the project's own skills at `paths`, whether or not the user has agreed to them."""
-    skills = _skills_in(project.own_sources(paths))
+    skills = skills_in(project.own_sources(paths)).everything
     return {str(skill.path.relative_to(project.root)): skill for skill in skills}
 
 
@@ -54,10 +54,6 @@ def are_locked(needs: Needs, locked: Mapping[str, LockedDependencies]) -> bool:
     return all(
         place in locked and locked[place].requires == requirements_of(each) for place, each in needs.items()
     )
-
-
-def _skills_in(sources: Iterable[SkillSource[HostedTier]]) -> list[Skill[HostedTier]]:
-    return SkillSet(SkillScan[HostedTier]().add_sources(sources), frozenset(), "user").everything
 
 
 def _packages_for(skill: Skill[HostedTier]) -> list[Dependency]:

@@ -14,7 +14,8 @@ from orkas_host.base.text import shorten
 from orkas_host.dependencies.dependency import Dependency, canonical
 from orkas_host.dependencies.locked import NOT_LOCKED, LockedDependencies
 from orkas_host.packages.records import Declaration
-from orkas_host.projects.lock import PackagePin
+from orkas_host.projects.lock import PackagePin, ServerPin
+from orkas_host.safety.guard.repos import read_text
 from orkas_host.safety.sandbox.backends.choice import choose_backend
 from orkas_pkg.backup import tracked_version
 from orkas_pkg.changes.context import ChangeContext
@@ -64,13 +65,27 @@ class Pinner:
             for place, each in needs.items()
         }
 
-    def _pin_inferred_anew(self, packages: tuple[Dependency, ...]) -> LockedDependencies:
+    def pin_server(self, name: str, package: Dependency, folder: Path) -> ServerPin:
+        """`npx` prefers a package of the folder that it runs in, whose own lock file pins that."""
+        texts = (read_text(str(folder / file)) for file in ("package.json", *_OWN_LOCKS))
+        if (
+            package.kind == "node"
+            and not package.suffix
+            and any(f'"{package.name}":' in each for each in texts)
+        ):
+            return ServerPin(package.requirement)
+        source = f"npm:{package.name}" if package.kind == "node" else f"pypi:{canonical(package.name)}"
+        return ServerPin(package.requirement, _version_in(self._pin_inferred((package,), name), source) or "")
+
+    def _pin_inferred_anew(
+        self, packages: tuple[Dependency, ...], name: str = "a skill"
+    ) -> LockedDependencies:
         requires = requirements_of(packages)
         self._context.progress.step(f"Pinning {shorten(', '.join(requires), 100)}")
         with self._sandbox("skills", "", requires) as sandbox:
             empty = Layout(ensure_private_folder(sandbox.scratch / "empty"), set(), "", set(), set())
             return replace(
-                self._resolve("a skill", sandbox, empty, [*map(declaration_of, packages)]), requires=requires
+                self._resolve(name, sandbox, empty, [*map(declaration_of, packages)]), requires=requires
             )
 
     def _resolve(

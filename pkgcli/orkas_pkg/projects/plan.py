@@ -4,13 +4,16 @@ from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from orkas_host.base.errors import OrkasError, code_of, describe_error
+from orkas_host.dependencies.dependency import Dependency
+from orkas_host.projects.loading import with_imports
 from orkas_host.projects.manifest import PackageEntry, bad_manifest
-from orkas_host.projects.project import Part, Project
+from orkas_host.projects.project import Project, ProjectPart
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.projects import needs
-from orkas_pkg.projects.draft import Draft
+from orkas_pkg.projects.draft import ProjectDraft
 from orkas_pkg.projects.fetching import FetchedPackage, fetch_package
 from orkas_skills.skill import HostedTier, Skill
 
@@ -19,9 +22,9 @@ PARALLEL_FETCHES = 6
 
 @dataclass
 class InstallPlan:
-    draft: Draft
+    draft: ProjectDraft
     project: Project
-    parts: list[Part]
+    parts: list[ProjectPart]
     """These wait, and nothing has gone wrong with them so far."""
     packages: dict[str, FetchedPackage] = field(default_factory=dict)
     inferred: dict[str, needs.Needs] = field(default_factory=dict)
@@ -30,11 +33,11 @@ class InstallPlan:
     skill_needs: needs.Needs = field(default_factory=dict)
     failures: dict[str, OrkasError] = field(default_factory=dict)
 
-    def of_kind(self, kind: str) -> list[Part]:
+    def of_kind(self, kind: str) -> list[ProjectPart]:
         return [part for part in self.parts if part.kind == kind]
 
     @contextmanager
-    def attempt(self, part: Part) -> Iterator[None]:
+    def attempt(self, part: ProjectPart) -> Iterator[None]:
         """Record a part's failure, which stops no other."""
         try:
             yield
@@ -43,13 +46,24 @@ class InstallPlan:
             self.parts.remove(part)
 
     @property
+    def server_packages(self) -> dict[str, Dependency]:
+        """Return the packages that connectors fetch, as far as those are still to be pinned."""
+        found = {part.name: self.project.unpinned_package(part.name) for part in self.of_kind("connector")}
+        return {name: package for name, package in found.items() if package}
+
+    @property
     def builds(self) -> bool:
         is_built = (each.declarations and not each.is_stored for each in self.packages.values())
-        return any(is_built) or any(self.inferred.values()) or bool(self.skill_needs)
+        return any(is_built) or any(self.inferred.values()) or bool(self.skill_needs or self.server_packages)
 
-    def outdated_pins(self) -> Iterator[str]:
-        """Yield the parts for which the lock file, though it has them, would have to change."""
+    @cached_property
+    def outdated_pins(self) -> list[str]:
+        """Return the parts for which the lock file would have to change."""
+        return [*self._outdated_pins()]
+
+    def _outdated_pins(self) -> Iterator[str]:
         lock = self.project.lock
+        yield from self.server_packages
         for name, fetched in self.packages.items():
             pin = lock.packages.get(name)
             is_same = pin == fetched.pin and pin.dependencies.requires == needs.declared_requirements(fetched)
@@ -60,10 +74,12 @@ class InstallPlan:
 
 
 def plan_install(
-    context: ChangeContext, draft: Draft, project: Project, required: Collection[str], stack: ExitStack
+    context: ChangeContext, draft: ProjectDraft, project: Project, required: Collection[str], stack: ExitStack
 ) -> InstallPlan:
     """A failure of one of the `required` parts is raised, so that nothing is written for it."""
-    plan = InstallPlan(draft, project, [part for part in project.parts if part.is_waiting])
+    plan = InstallPlan(
+        draft, project, [with_imports(project, part) for part in project.parts if part.is_waiting]
+    )
     _check_rules(plan)
     _check_connectors(plan)
     _fetch_packages(context, plan, stack)

@@ -52,7 +52,8 @@ def forget_parts(folders: Folders, trust: Trust, titles: Collection[str]) -> lis
         kept += remove_plugin_data(folders, owner)
     agreed = {digest: title for digest, title in trust.agreed.items() if title not in titles}
     owners = {owner: title for owner, title in trust.owners.items() if title not in titles}
-    write_trust(folders, replace(trust, agreed=agreed, owners=owners))
+    names = {title: each for title, each in trust.names.items() if title not in titles}
+    write_trust(folders, replace(trust, agreed=agreed, owners=owners, names=names))
     return kept
 
 
@@ -76,7 +77,7 @@ def _uses(folders: Folders, trust: Trust) -> Iterator[str]:
     """A checkout keeps what its last install has brought, even while it is on a branch without that."""
     for root in trust.roots:
         checkout = trust.checkouts.get(root)
-        yield from checkout.uses if checkout else load_project(folders, Path(root)).uses(folders)
+        yield from checkout.uses if checkout else load_project(folders, Path(root)).stored_paths(folders)
 
 
 def delete_package(folders: Folders, folder: Path) -> list[Path]:

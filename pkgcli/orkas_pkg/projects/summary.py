@@ -7,18 +7,19 @@ from orkas_host.base.project_root import MANIFEST
 from orkas_host.base.text import pluralize, shorten
 from orkas_host.dependencies.messages import describe_build_sandbox, describe_packages
 from orkas_host.packages.messages import describe_declarations
-from orkas_host.projects.manifest import Rights
-from orkas_host.projects.project import Part, Project
+from orkas_host.projects.manifest import RequestedRights
+from orkas_host.projects.project import Project, ProjectPart
 from orkas_host.safety.network.hosts import describe_pattern
 from orkas_host.safety.permissions.rules import parse_project_rules
 from orkas_host.safety.sandbox.spec import Backend
 from orkas_pkg.projects.plan import InstallPlan
 
 MAX_DESCRIPTION = 100
+MAX_IMPORTS = 5
 
 
 def describe_plan(
-    folders: Folders, plan: InstallPlan, parts: Sequence[Part], backend: Backend | None
+    folders: Folders, plan: InstallPlan, parts: Sequence[ProjectPart], backend: Backend | None
 ) -> Iterator[str]:
     if plan.draft.taken_from:
         yield f"{MANIFEST} would take over the entries of {', '.join(plan.draft.taken_from)}."
@@ -27,7 +28,7 @@ def describe_plan(
     for part in parts:
         heading, *lines = describers[part.kind](plan, part)
         yield f"  {part.title}{' (changed)' if part.state == 'changed' else ''}{heading}"
-        yield from (f"    {line}" for line in lines)
+        yield from (f"    {line}" for line in (*lines, *_imports(part)))
     if any(part.kind == "skill" for part in parts):
         yield from (f"  Each of its own skills {line}" for line in _rights(plan.project.manifest.skills))
     yield from _stored_rights(folders, plan.project, parts)
@@ -41,7 +42,7 @@ def describe_omissions(plan: InstallPlan) -> Iterator[str]:
         yield f"Cannot install the {title}: {' '.join(str(error).split())}"
 
 
-def _package(plan: InstallPlan, part: Part) -> Iterator[str]:
+def _package(plan: InstallPlan, part: ProjectPart) -> Iterator[str]:
     entry, fetched = plan.project.manifest.packages[part.name], plan.packages[part.name]
     release, pin = fetched.record.release, fetched.pin
     version = pin.version or (pin.commit or pin.digest or "")[:8]
@@ -73,7 +74,7 @@ def _package(plan: InstallPlan, part: Part) -> Iterator[str]:
     yield from _rights(entry)
 
 
-def _skill(plan: InstallPlan, part: Part) -> Iterator[str]:
+def _skill(plan: InstallPlan, part: ProjectPart) -> Iterator[str]:
     skill = plan.skills.get(part.name)
     yield (
         f": {shorten(' '.join(skill.description.split()), MAX_DESCRIPTION)}"
@@ -85,16 +86,16 @@ def _skill(plan: InstallPlan, part: Part) -> Iterator[str]:
         yield from describe_packages(packages)
 
 
-def _connector(plan: InstallPlan, part: Part) -> Iterator[str]:
+def _connector(plan: InstallPlan, part: ProjectPart) -> Iterator[str]:
     from orkas_host.connectors.display import describe_server  # Slow to import.
     from orkas_host.connectors.project_servers import config_from
 
     yield ""
-    yield from describe_server(config_from(entry := plan.project.manifest.connectors[part.name]))
-    yield from _rights(Rights(plain=entry.plain))
+    yield from describe_server(config_from(entry := plan.project.connector_entry(part.name)))
+    yield from _rights(RequestedRights(plain=entry.plain))
 
 
-def _rules(plan: InstallPlan, _part: Part) -> Iterator[str]:
+def _rules(plan: InstallPlan, _part: ProjectPart) -> Iterator[str]:
     project = plan.project
     old, new = (
         [*map(str, parse_project_rules(entries, None))]
@@ -105,7 +106,13 @@ def _rules(plan: InstallPlan, _part: Part) -> Iterator[str]:
     yield from (f"no longer: {rule}" for rule in old if rule not in new)
 
 
-def _rights(rights: Rights) -> Iterator[str]:
+def _imports(part: ProjectPart) -> Iterator[str]:
+    if files := [path for path, _ in part.imports]:
+        more = f" and {len(files) - MAX_IMPORTS:,} more" if files[MAX_IMPORTS:] else ""
+        yield f"also uses the project's {', '.join(files[:MAX_IMPORTS])}{more}"
+
+
+def _rights(rights: RequestedRights) -> Iterator[str]:
     if rights.secrets:
         yield f"gets the secrets that you give for it: {', '.join(rights.secrets)}"
     if rights.plain:
@@ -114,7 +121,7 @@ def _rights(rights: Rights) -> Iterator[str]:
         yield f"may connect to: {', '.join(map(describe_pattern, rights.hosts))}"
 
 
-def _stored_rights(folders: Folders, project: Project, parts: Sequence[Part]) -> Iterator[str]:
+def _stored_rights(folders: Folders, project: Project, parts: Sequence[ProjectPart]) -> Iterator[str]:
     """New code takes over what the user has given to its part, perhaps when this folder held another repo."""
     titles = {"skills" if part.kind == "skill" else part.title for part in parts}
     if not (owners := {owner: title for owner, title in project.trust.owners.items() if title in titles}):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from orkas_host.packages.records import Omission
@@ -41,6 +41,12 @@ class Snapshot:
     skipped: Sequence[Omission] = ()
     size: int = 0
     """This counts the bytes of a commit's files."""
+
+    def without(self, paths: Iterable[str]) -> "Snapshot":
+        left_out = {*paths}
+        for entry in self.entries:
+            left_out.update([entry.path] if entry.parent in left_out else ())
+        return replace(self, entries=[entry for entry in self.entries if entry.path not in left_out])
 
     @property
     def version(self) -> str:

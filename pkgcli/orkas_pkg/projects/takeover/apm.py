@@ -9,7 +9,7 @@ from orkas_host.base.untyped_json import dict_at
 from orkas_host.connectors.importing.config_files import ServerEntry
 from orkas_host.projects.manifest import PackageEntry, checked_entry
 from orkas_pkg.changes.context import ChangeContext
-from orkas_pkg.projects.draft import Draft
+from orkas_pkg.projects.draft import ProjectDraft
 from orkas_pkg.projects.fetching import source_of
 from orkas_pkg.projects.takeover.claude_plugins import known_markets, plugin_step
 from orkas_pkg.projects.takeover.steps import Step, add_package, add_server, refuse, text_of
@@ -19,7 +19,7 @@ _WITH_HOST = re.compile(r"([\w-]+(?:\.[\w-]+)+/[^/]+/[^/#]+)/([^#]+)(#.*)?")
 _SINGLE_FILE = re.compile(r"\.(agent|chatmode|instructions|prompt)\.md(#|$)")
 
 
-def steps(context: ChangeContext, draft: Draft, file: str) -> Iterator[Step]:
+def steps(context: ChangeContext, draft: ProjectDraft, file: str) -> Iterator[Step]:
     if not isinstance(document := load_texts(text_of(draft, file)), dict):
         raise ValueError("it is not valid YAML.")
     commits, markets = _commits(draft), known_markets(context, {})
@@ -42,7 +42,7 @@ def steps(context: ChangeContext, draft: Draft, file: str) -> Iterator[Step]:
                 )
 
 
-def _commits(draft: Draft) -> dict[tuple[str, str], Any]:
+def _commits(draft: ProjectDraft) -> dict[tuple[str, str], Any]:
     """The lock file goes on to list every deployed file, which may be too many to load."""
     locked = dict_at(load_texts(text_of(draft, "apm.lock.yaml").partition("\ndeployments:")[0]))
     return {
@@ -51,7 +51,9 @@ def _commits(draft: Draft) -> dict[tuple[str, str], Any]:
     }
 
 
-def _add(text: str, fields: dict[str, Any], commits: Mapping[tuple[str, str], Any], draft: Draft) -> Draft:
+def _add(
+    text: str, fields: dict[str, Any], commits: Mapping[tuple[str, str], Any], draft: ProjectDraft
+) -> ProjectDraft:
     subfolder = str(fields.get("path", "")).strip("/") if "git" in fields else ""
     if _SINGLE_FILE.search(subfolder or text):
         raise ValueError("It is a single prompt or instructions file, and not a skill or a plugin.")

@@ -14,7 +14,7 @@ from orkas_host.base.untyped_json import dict_at
 from orkas_host.projects.manifest import PackageEntry
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.markets.store import Markets
-from orkas_pkg.projects.draft import Draft
+from orkas_pkg.projects.draft import ProjectDraft
 from orkas_pkg.projects.takeover.steps import Step, add_package, refuse, text_of
 
 _ANTHROPICS = {
@@ -23,7 +23,7 @@ _ANTHROPICS = {
 }
 
 
-def steps(context: ChangeContext, draft: Draft, file: str) -> Iterator[Step]:
+def steps(context: ChangeContext, draft: ProjectDraft, file: str) -> Iterator[Step]:
     settings = jsonc.parse(text_of(draft, file))
     markets = known_markets(context, dict_at(settings, "extraKnownMarketplaces"))
     yield from (

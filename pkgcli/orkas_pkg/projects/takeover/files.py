@@ -12,7 +12,7 @@ from orkas_host.connectors.importing.entries import is_enabled
 from orkas_host.projects.files import read_file
 from orkas_host.projects.lock import FORMAT, ProjectLock
 from orkas_pkg.changes.context import ChangeContext
-from orkas_pkg.projects.draft import Draft
+from orkas_pkg.projects.draft import ProjectDraft
 from orkas_pkg.projects.takeover import apm, claude_plugins, machine_lock, skills_lock
 from orkas_pkg.projects.takeover.steps import Step, add_server
 from orkas_skills.errors import ManifestError
@@ -20,12 +20,12 @@ from orkas_skills.errors import ManifestError
 _FAULTS = (ManifestError, OrkasError, OSError, ValueError)
 
 
-def take_over(context: ChangeContext, draft: Draft) -> Draft:
+def take_over(context: ChangeContext, draft: ProjectDraft) -> ProjectDraft:
     """A project that has a manifest has been set up, so only an earlier lock file is still taken over."""
     is_set_up = draft.data is not None
     if draft.lock.format < FORMAT:
         draft = machine_lock.take_over(replace(draft, lock=ProjectLock(), taken_from=(LOCK,)))
-    readers: dict[str, Callable[[Draft, str], Iterator[Step]]] = {
+    readers: dict[str, Callable[[ProjectDraft, str], Iterator[Step]]] = {
         "skills-lock.json": skills_lock.steps,
         "apm.yml": partial(apm.steps, context),
         ".claude/settings.json": partial(claude_plugins.steps, context),
@@ -39,7 +39,7 @@ def take_over(context: ChangeContext, draft: Draft) -> Draft:
     return draft
 
 
-def _with_steps(draft: Draft, file: str, steps: list[Step]) -> Draft:
+def _with_steps(draft: ProjectDraft, file: str, steps: list[Step]) -> ProjectDraft:
     before = draft.data
     for name, step in steps:
         try:
@@ -49,6 +49,6 @@ def _with_steps(draft: Draft, file: str, steps: list[Step]) -> Draft:
     return replace(draft, taken_from=(*draft.taken_from, file)) if draft.data != before else draft
 
 
-def _servers(draft: Draft, file: str) -> Iterator[Step]:
+def _servers(draft: ProjectDraft, file: str) -> Iterator[Step]:
     for entry in filter(is_enabled, entries_in(draft.root / file)):
         yield entry.name, partial(add_server, entry)

@@ -7,11 +7,11 @@ from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.project_root import LOCK
 from orkas_host.projects.manifest import PackageEntry
 from orkas_pkg.lockfile import Lock, Pin, read_lock
-from orkas_pkg.projects.draft import Draft
+from orkas_pkg.projects.draft import ProjectDraft
 from orkas_pkg.projects.takeover.steps import add_package
 
 
-def take_over(draft: Draft) -> Draft:
+def take_over(draft: ProjectDraft) -> ProjectDraft:
     lock = read_lock(draft.root / LOCK)
     draft = replace(draft, data=draft.data or b"")
     for pin in (pin for pin in lock.packages if pin.name not in draft.manifest.packages):
@@ -27,7 +27,7 @@ def take_over(draft: Draft) -> Draft:
     return replace(draft, optional=frozenset())
 
 
-def _entry_for(draft: Draft, lock: Lock, pin: Pin) -> PackageEntry:
+def _entry_for(draft: ProjectDraft, lock: Lock, pin: Pin) -> PackageEntry:
     plugin, _, name = (pin.plugin or "").partition("@")
     for market in lock.markets:
         if market.name == name and not market.source.startswith(("/", "file:")):

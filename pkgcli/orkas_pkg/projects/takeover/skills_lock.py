@@ -11,13 +11,13 @@ from orkas_host.base.project_root import SKILL_FOLDERS
 from orkas_host.base.untyped_json import dict_at
 from orkas_host.projects.manifest import PackageEntry
 from orkas_host.safety.guard.repos import find_checkout, git_folders
-from orkas_pkg.projects.draft import Draft
+from orkas_pkg.projects.draft import ProjectDraft
 from orkas_pkg.projects.takeover.steps import Step, add_package, refuse, text_of
 
 _OWN_FOLDER = re.compile(r"(\./)?\.\w+/skills")
 
 
-def steps(draft: Draft, file: str) -> Iterator[Step]:
+def steps(draft: ProjectDraft, file: str) -> Iterator[Step]:
     by_source: dict[tuple[str, str], list[str]] = {}
     entries, committed = dict_at(jsonc.parse(text_of(draft, file)), "skills"), _committed_skills(draft)
     for name, fields in ((name, dict_at(value)) for name, value in entries.items() if name not in committed):
@@ -35,7 +35,7 @@ def steps(draft: Draft, file: str) -> Iterator[Step]:
         yield ", ".join(names), partial(add_package, entry)
 
 
-def _committed_skills(draft: Draft) -> set[str]:
+def _committed_skills(draft: ProjectDraft) -> set[str]:
     """Many repos commit what they have installed. Those skills come with a clone already."""
     from dulwich.index import Index
 

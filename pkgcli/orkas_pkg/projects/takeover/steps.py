@@ -12,25 +12,27 @@ from orkas_host.connectors.importing.entries import config_of
 from orkas_host.connectors.importing.found_servers import runs_the_bridge
 from orkas_host.projects.files import read_file
 from orkas_host.projects.lock import PackagePin
-from orkas_host.projects.manifest import PackageEntry, Rights
-from orkas_pkg.projects.draft import Draft
+from orkas_host.projects.manifest import PackageEntry, RequestedRights
+from orkas_pkg.projects.draft import ProjectDraft
 from orkas_pkg.projects.editing import with_connector, with_package
 from orkas_pkg.projects.servers import checked_config, entry_for
 
-Step = tuple[str, Callable[[Draft], Draft]]
+Step = tuple[str, Callable[[ProjectDraft], ProjectDraft]]
 """The text is the name that the file gives to the entry."""
 
 
-def text_of(draft: Draft, file: str) -> str:
+def text_of(draft: ProjectDraft, file: str) -> str:
     data = read_file(draft.root, file) or b""
     return data.decode(json.detect_encoding(data))
 
 
-def refuse(reason: str, _draft: Draft) -> Draft:
+def refuse(reason: str, _draft: ProjectDraft) -> ProjectDraft:
     raise ValueError(reason)
 
 
-def add_package(entry: PackageEntry, draft: Draft, name: str | None = None, **pinned: Any) -> Draft:
+def add_package(
+    entry: PackageEntry, draft: ProjectDraft, name: str | None = None, **pinned: Any
+) -> ProjectDraft:
     draft, name = with_package(draft, entry, name)
     pins = dict(draft.lock.packages)
     if any(pinned.values()):
@@ -38,7 +40,7 @@ def add_package(entry: PackageEntry, draft: Draft, name: str | None = None, **pi
     return replace(draft, optional=draft.optional | {name}, lock=replace(draft.lock, packages=pins))
 
 
-def add_server(entry: ServerEntry, draft: Draft) -> Draft:
+def add_server(entry: ServerEntry, draft: ProjectDraft) -> ProjectDraft:
     """Agents' configs often list the same server, and the first one counts."""
     name = name_from(entry.name.rpartition("/")[2]).lower()
     if "envFile" in (fields := dict_at(entry.fields)):  # A stranger's may name any of the user's files.
@@ -47,6 +49,6 @@ def add_server(entry: ServerEntry, draft: Draft) -> Draft:
     if name in draft.manifest.connectors or runs_the_bridge(config := config_of(entry, allow_http=True)):
         return draft
     fields, values = entry_for(draft.root, name, config)
-    draft = with_connector(draft, name, fields, Rights(), values)
+    draft = with_connector(draft, name, fields, RequestedRights(), values)
     checked_config(draft.manifest.connectors[name])
     return draft

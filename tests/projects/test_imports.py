@@ -1,0 +1,94 @@
+"""Code that has a secret or a host is bound to the project's other code that it runs."""
+
+import pytest
+
+from support.projects import add, install, saying, says, start, states, under
+from support.repos import Link, commit, write_files
+
+SKILL = under(".claude/skills", saying("a", "one"))
+AT = ".claude/skills/a"
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "changed"),
+    [
+        ("python3 tools/s.py", {"tools/s.py": "import os, helper"}, "tools/helper.py"),
+        ("python3 tools/s.py", {"tools/s.py": "import json"}, "tools/json.py"),
+        ("python3 s.py", {"s.py": "from app.db import x", "app/db.py": "import lib"}, "src/lib/a/b.py"),
+        ("python3 -m app.server", {"app/server.py": "from . import db"}, "app/db.py"),
+        ("python3 s.py", {"s.py": 'sys.path.append(ROOT / "x" / "y")\nimport z'}, "x/y/z.py"),
+        ("python3 s.py", {"s.py": 'run(["sh", os.path.join(ROOT, "bin", "go.sh")])'}, "bin/go.sh"),
+        (
+            "uv run --directory mcp serve",
+            {"mcp/pyproject.toml": 'serve = "pkg.cli:main"'},
+            "mcp/src/pkg/cli.py",
+        ),
+        ("uv run s.py", {}, "uv.lock"),
+        ("node tools/s.js", {"tools/s.js": "require('../lib')"}, "lib/index.js"),
+        ("node s.js", {"s.js": "import {a} from './a.js'", "a.ts": "import '@/b'"}, "src/b.tsx"),
+        (
+            "node s.js",
+            {"s.js": "require('@x/y')", "node_modules/@x/y": Link("../../y"), "y/a.js": ""},
+            "y/b.js",
+        ),
+        ("npm run mcp", {"package.json": '{"scripts": {"mcp": "tsx mcp/main.ts"}}'}, "mcp/main.ts"),
+        ("sh bin/s.sh", {"bin/s.sh": 'source "$(dirname "$0")/../lib/env.sh"'}, "lib/env.sh"),
+        ("ruby s.rb", {"s.rb": "require_relative 'lib/x'"}, "lib/x.rb"),
+    ],
+)
+@pytest.mark.cheap
+def test_a_server_with_a_secret_lapses_with_what_it_imports(machine, command, files, changed):
+    manifest = f'[connectors.wiki]\ncommand = "{command}"\nsecrets = "TOKEN"'
+    root = start(machine, {"orkas.toml": manifest, **files})
+    install(machine)
+    write_files(root, {"other/unused.py": "", "README.md": "", "lib/notes.txt": ""})
+    assert states(machine) == {"connector wiki": "ready"}
+    write_files(root, {changed: "new"})
+    assert states(machine) == {"connector wiki": "changed"}
+    assert changed in machine.orkas("project", "install", "--yes").stderr
+    assert states(machine) == {"connector wiki": "ready"}
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        ("secret", "set", "KEY", "--for", "project", "--plain"),
+        ("grants", "add", "--agent", "all", "--network", "a", "--host", "example.com"),
+    ],
+)
+def test_imports_count_once_the_user_has_given_the_code_something(machine, right):
+    root = start(machine, {**SKILL, f"{AT}/go.py": "import app", "app.py": "one"})
+    install(machine)
+    write_files(root, {"app.py": "two"})
+    assert says(machine, "a") == "one"
+    write_files(root, {"app.py": "one"})
+    machine.orkas(*right, stdin="pw")
+    assert states(machine) == {f"skill {AT}": "ready"}
+    write_files(root, {"app.py": "two"})
+    assert states(machine) == {f"skill {AT}": "changed"}
+
+
+def test_installed_packages_count_if_they_come_with_the_repo(machine):
+    module = f"{AT}/node_modules/x/index.js"
+    root = start(machine, {**SKILL, module: "one"})
+    install(machine)
+    write_files(root, {module: "the user's own upgrade"})
+    assert states(machine) == {f"skill {AT}": "ready"}
+    for text in ("committed", "pulled"):
+        commit(root, {module: text})
+        assert states(machine) == {f"skill {AT}": "changed"}
+        install(machine)
+
+
+def test_a_folder_package_has_only_the_files_that_a_clone_would_have(machine):
+    root = start(machine)
+    commit(root, {**under("tools", saying("a", "one")), "tools/dist/kept.txt": ""})
+    local = {"tools/.env": "KEY=1", "tools/dist/local.txt": "", "tools/node_modules/x/index.js": ""}
+    write_files(root, {".gitignore": ".env\ndist/", "tools/new.txt": "", **local})
+    add(machine, "./tools")
+    copied = {file.name for file in machine.folders.packages.rglob("*")}
+    assert copied & {".env", "local.txt", "node_modules", "kept.txt", "new.txt"} == {"kept.txt", "new.txt"}
+    write_files(root, dict.fromkeys(local, "changed"))
+    assert states(machine) == {"package tools": "ready"}
+    write_files(root, {"tools/dist/kept.txt": "changed"})
+    assert states(machine) == {"package tools": "changed"}
