@@ -65,6 +65,7 @@ bench-engine: $(READY)
 bench-search: $(READY)
 	bash .ci/model
 	$(BIN)/python benchmarks/quality.py --model .venv/model/data/models/* "$(DATA)"
+	$(BIN)/python benchmarks/quality_sets.py --model .venv/model/data/models/* "$(DATA)"
 
 bench-knowledge: $(READY)
 	bash .ci/model

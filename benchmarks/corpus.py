@@ -17,8 +17,8 @@ class Corpus:
         documents = [[paragraph for paragraph in text.split("\n\n") if paragraph.strip()] for text in texts]
         self._documents = [each for each in documents if len(each) >= 10 and len(_sentences(each)) >= 3]
 
-    def write_skills(self, folder: Path, count: int) -> None:
-        chance = random.Random(1)
+    def write_skills(self, folder: Path, count: int, seed: int = 1) -> None:
+        chance = random.Random(seed)
         for number in range(count):
             paragraphs = chance.choice(self._documents)
             body = chance.sample(paragraphs, min(len(paragraphs), PARAGRAPHS_PER_SKILL))

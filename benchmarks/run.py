@@ -39,19 +39,15 @@ def environment(home: Path) -> dict[str, str]:
     }
 
 
-def run(argv: list[str], home: Path, folder: Path | None = None) -> str:
+def run(argv: list[str], home: Path, folder: Path | None = None, stdin: str = "") -> str:
     """With the output in a file: the peer cuts its own short on a pipe."""
     with tempfile.TemporaryFile("w+") as output:
-        subprocess.run(
-            argv,
-            env=environment(home),
-            cwd=folder or home,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            check=True,
-        )
+        streams = {"input": stdin.encode(), "stdout": output, "stderr": output}
+        status = subprocess.run(
+            argv, env=environment(home), cwd=folder or home, check=False, **streams
+        ).returncode
         output.seek(0)
+        assert status == 0, (argv, output.read())
         return output.read()
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from orkas_bridge.client import connect_if_owned, parse_reply
 from orkas_bridge.errors import BridgeError
-from orkas_bridge.relay import FILE_VARIABLE
+from orkas_bridge.names import FILE_VARIABLE
 
 FORMAT = 2
 

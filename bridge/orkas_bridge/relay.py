@@ -11,9 +11,6 @@ from orkas_bridge.envelope import EDGE_BYTES, MAX_MESSAGE, TOO_LONG, RequestId, 
 from orkas_bridge.errors import BridgeError
 from orkas_bridge.session import SessionState
 
-PROGRAM = "orkas-bridge"
-FILE_VARIABLE = "ORKAS_BRIDGE_FILE"
-
 _READ_BYTES = 1 << 16
 _INVALID_REQUEST, _INTERNAL_ERROR = -32600, -32603
 _INITIALIZED = b'{"jsonrpc": "2.0", "method": "notifications/initialized"}\n'

@@ -32,6 +32,7 @@ from orkas_host.projects.current import waiting_notice
 from orkas_host.providers.remote import RemoteProvider
 from orkas_host.safety.permissions.allow_lists import AllowLists
 from orkas_host.safety.permissions.runs import COMMANDER, Run
+from orkas_host.safety.sandbox.spec import SandboxSpec
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import signatures as names
 from orkas_host.tools.files.paths import SandboxedPath
@@ -172,12 +173,13 @@ async def providers(
         scope.on_close(remote.aclose)
 
 
-def _read_rule_filter(context: PluginContext) -> IsBarred:
+def _read_rule_filter(context: PluginContext, spec: SandboxSpec) -> IsBarred:
     """A search must not be a way around a rule on `read_file`."""
     policy = context.policy
     rules = policy.rules()
 
-    def is_denied(file: SandboxedPath) -> bool:
+    def is_denied(path: str) -> bool:
+        file = SandboxedPath(path, path, spec)
         return not policy.allows_without_asking(
             rules, Call("", names.READ_FILE.name, {"path": file.real}, {"path": file.resolved})
         )

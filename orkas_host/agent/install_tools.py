@@ -15,13 +15,13 @@ from orkas_host.connectors.containers import with_container_variables, with_engi
 from orkas_host.connectors.display import describe_config, describe_offered
 from orkas_host.connectors.store import Connectors, custom_id
 from orkas_host.connectors.working_directory import with_working_directory
-from orkas_host.dependencies.messages import describe_build_sandbox
 from orkas_host.engine.tools import Plan, ProgressCallback, ResolvedArgument, ToolResult
 from orkas_host.packages import custom_skills, messages
 from orkas_host.packages.library import Library
 from orkas_host.packages.registry import BUILDS_FOR, Registry
 from orkas_host.safety.process.spawn import start_pkg
 from orkas_host.safety.sandbox.backends.choice import choose_backend
+from orkas_host.safety.sandbox.messages import describe_build_sandbox
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.execution.capture import capture, result_of

@@ -8,15 +8,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import invalidate_caches
-from importlib.metadata import EntryPoint, entry_points
 from importlib.resources import files
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from orkas_host.agent.plugin_configs import CONFIGS
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import parse_versioned_toml
 from orkas_host.base.typed_json import parse_as
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 FORMAT = 1
 GROUP = "orkas_host.plugins"
@@ -62,8 +64,10 @@ def parse_row_options(options: Sequence[str]) -> dict[str, Any]:
         raise _profile_error(COMMAND_LINE, f"--row takes TOML, {example}: {error}") from error
 
 
-def entry_point_of(row: ProfileRow) -> EntryPoint:
+def entry_point_of(row: ProfileRow) -> "EntryPoint":
     """Find a third-party plugin without importing it."""
+    from importlib.metadata import entry_points  # Slow to import.
+
     invalidate_caches()  # It may have been installed since the service started.
     plugins = entry_points(group=GROUP)
     if row.plugin not in plugins.names:

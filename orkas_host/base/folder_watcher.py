@@ -52,7 +52,7 @@ class FolderWatcher:
         return len(self._paths) + len(self._polled) + len(self.polled_folders)
 
     def watch(self, folder: str | Path) -> None:
-        """Watch for any change to `folder`, which need not exist yet, or to the files directly in it."""
+        """Watch a file, or a folder and the files directly in it. It need not exist yet."""
         if not self._add_watch(folder := os.fspath(folder), _ALL_CHANGES):
             self._polled.setdefault(folder, _version_of(folder))
             with suppress(OSError), os.scandir(folder) as entries:
@@ -76,8 +76,12 @@ class FolderWatcher:
     def changed(self) -> bool:
         """Return whether anything has changed since the last call. If so, watch and read everything again."""
         if has_changed := bool(self.take_changed()):
-            self._polled.clear()
+            self.start_over()
         return has_changed
+
+    def start_over(self) -> None:
+        """Stop polling, since the caller is about to watch and read everything again."""
+        self._polled.clear()
 
     def take_changed(self, *, poll_folders: bool = True) -> list[str]:
         """Return the paths that are new or have changed since the last call."""

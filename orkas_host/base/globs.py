@@ -1,6 +1,7 @@
 """Patterns in git's syntax. A stranger's `.gitignore` must not be able to hold up the host."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -36,18 +37,34 @@ class _TimedPattern(GitIgnoreSpecPattern):
         return bool((found := self.match_file(file)) and (by_folder or not found.match.lastgroup))
 
 
-def ignore_rules(lines: Iterable[str]) -> GitIgnoreSpec:
-    """Parse an ignore file and skip malformed lines, as git does. The library would refuse the file."""
-    patterns = []
-    for line in lines:
-        with suppress(ValueError, regex.error):
-            patterns.append(_TimedPattern(line))
-    return GitIgnoreSpec(patterns, backend="simple")
+class IgnoreFile:
+    """Malformed lines are skipped, as git does. The library would refuse the file."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        patterns = []
+        for line in lines:
+            with suppress(ValueError, regex.error):
+                patterns.append(_TimedPattern(line))
+        self._spec = GitIgnoreSpec(patterns, backend="simple")
+        texts = (_longest_literal(str(each.pattern)) for each in patterns if each.include is not None)
+        self._literals = re.compile("|".join(["(?!)", *map(re.escape, set(texts))]))
+
+    def ignores(self, path: str) -> bool | None:
+        """Return None if no line is about the path. Most hold no line's text, and are not matched at all."""
+        return self._spec.check_file(path).include if self._literals.search(path) else None
+
+
+def _longest_literal(line: str) -> str:
+    """Return a text that every path has which the pattern matches."""
+    plain = line.removeprefix("!").partition("[")[0].partition("\\")[0]
+    return max(regex.split(r"[*?/\s]", plain), key=len)
 
 
 def matcher(glob: str) -> Callable[[str], bool]:
     """Return a test for paths below the folder that is searched. A leading `!` negates it."""
     wanted = regex.sub(r"^\./", "/", glob.removeprefix("!")) or "*"
+    if glob == "*":
+        return bool
     is_negated, by_folder = glob.startswith("!"), glob.startswith("!") or glob.endswith("/")
     try:
         patterns = [*map(_TimedPattern, islice(_without_braces(wanted), MAX_GLOBS))]

@@ -1,6 +1,8 @@
 """Print every command's result or failure, as text or as JSON."""
 
+import atexit
 import functools
+import gc
 import io
 import json
 import os
@@ -21,6 +23,8 @@ from orkas_host.base.text import escape_controls, one_line, shorten
 CONTEXT_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 EXIT_STATUSES = {"done": 0, "failed": 1, "waiting": 3, "aborted": 130}
 """These are the exit statuses for each way that a turn can end."""
+GC_THRESHOLD = 100_000
+"""Imports make many objects and no garbage. Collecting after each 700 takes a tenth of a command's time."""
 MAX_COLUMN = 32
 MIN_LAST_COLUMN = 20
 
@@ -109,6 +113,8 @@ def run_command(
     group: click.Command, *expected: type[Exception], advise: Callable[[str], str] = lambda _code: ""
 ) -> NoReturn:
     """Run `group`. Errors of the `expected` types carry a `code`, to which `advise` may add a sentence."""
+    gc.set_threshold(GC_THRESHOLD)
+    atexit.register(gc.freeze)  # The process is ending, so a last collection would only take time.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     failures: tuple[type[Exception], ...] = (OrkasError, OSError, *expected)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from orkas_bridge.bridge_file import join_run
 from orkas_bridge.errors import BridgeError
-from orkas_bridge.relay import FILE_VARIABLE, relay
+from orkas_bridge.names import FILE_VARIABLE
+from orkas_bridge.relay import relay
 from orkas_host import __version__
 from orkas_host.base.command_forwarding import proxy_address
 from orkas_host.base.diagnostics import write_diagnostic

@@ -9,9 +9,6 @@ import click
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, prints_report
 from orkas_host.cli.shared.search_progress import search_with_progress
-from orkas_host.knowledge.index import KnowledgeBase
-from orkas_host.operations import embedding_model
-from orkas_host.packages.library import Library
 from orkas_host.providers.embeddings.choice import DEFAULT_MODEL, NONE_CHOSEN, read_choice
 
 
@@ -43,6 +40,10 @@ def use(model: str | None, provider: str | None) -> Report:
 
 
 def switch_to(folders: Folders, model: str, provider: str | None) -> Report:
+    from orkas_host.knowledge.index import KnowledgeBase  # Slow to import.
+    from orkas_host.operations import embedding_model
+    from orkas_host.packages.library import Library
+
     choice = embedding_model.use(folders, model, provider, lambda: click.echo(f"Getting {model!r}", err=True))
     with search_with_progress(folders) as options, closing(KnowledgeBase(folders)) as knowledge:
         Library(folders, os.environ).build_indexes(options)
@@ -71,5 +72,7 @@ def off() -> Report:
     \b
     Example: orkas embeddings off
     """
+    from orkas_host.operations import embedding_model  # Slow to import.
+
     deleted = ["Deleted the downloaded model."] if embedding_model.turn_off(Folders.for_user()) else []
     return Report({"model": None}, ["Searches match words alone.", *deleted])

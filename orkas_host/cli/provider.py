@@ -11,7 +11,6 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.secret_input import ask
 from orkas_host.base.terminal import Report, can_ask, format_table, prints_report
 from orkas_host.operations import providers
-from orkas_host.operations.secrets import masking_warnings
 from orkas_host.providers.endpoints import HOW_TO_ADD, Api, Endpoint, Endpoints
 from orkas_host.safety.vault.store import Vault
 from orkas_host.safety.vault.user_secrets import provider_secrets
@@ -96,6 +95,8 @@ def remove(name: str) -> Report:
 
 
 def _warnings(key: str) -> list[str]:
+    from orkas_host.operations.secrets import masking_warnings  # Slow to import.
+
     if provider_secrets(key):
         return masking_warnings("The key", key)
     return ["The key is a word that local servers take in place of one, so it is not masked."] if key else []

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from orkas_bridge.bridge_file import join_run
 from orkas_bridge.client import REPLY_SECONDS, connect_and_handshake
 from orkas_bridge.errors import BridgeError
-from orkas_bridge.relay import FILE_VARIABLE
+from orkas_bridge.names import FILE_VARIABLE
 from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.errors import OrkasError, code_of, describe_error
 from orkas_host.base.folders import Folders

@@ -1,6 +1,5 @@
 """Logs what a server prints besides its replies, and when it starts and stops."""
 
-import asyncio
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -51,6 +50,8 @@ class ServerLog:
             add_to_log(self._folders, self._path, lines)
 
     def _add(self, lines: str) -> None:
+        import asyncio  # Slow to import.
+
         if not self._lines:  # One write serves for a burst.
             asyncio.get_running_loop().call_soon(self._flush)
         self._lines.append(lines)

@@ -35,6 +35,8 @@ def console(no_open: bool, port: int, workspace: Path, as_json: bool) -> None:
 
     prepare(folders := Folders.for_user())
     with socket.create_server(("127.0.0.1", port)) as listener:
+        # Otherwise each reply's body waits 40 ms for the browser to acknowledge its headers.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         auth = AuthMiddleware(listener.getsockname()[1])
 
         def announce() -> None:

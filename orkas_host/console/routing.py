@@ -8,7 +8,7 @@ import traceback
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, make_dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +25,12 @@ from orkas_host.base.masking import map_strings, masked
 from orkas_host.base.text import escape_controls
 from orkas_host.base.typed_json import parse_as
 from orkas_host.connectors.store import Connectors
+from orkas_host.packages.library import Library
 from orkas_host.safety.vault.store import Vault
+from orkas_host.search.skills import SkillIndex
+from orkas_host.tools.skills.cache import SkillCache
 from orkas_skills.errors import SkillError
+from orkas_skills.skill import Tier
 
 MAX_BODY = 32 << 20
 POLL_SECONDS = 0.15
@@ -53,6 +57,11 @@ class RequestContext:
     @property
     def connectors(self) -> Connectors:
         return Connectors(self.folders, Vault(self.folders, os.environ))
+
+    @cached_property
+    def skills(self) -> SkillCache[Tier]:
+        library = Library(self.folders, os.environ)
+        return SkillCache(library.for_user, SkillIndex(self.folders.search, library.index_name("user")))
 
     async def learn_secrets(self) -> None:
         await run_sync(Vault(self.folders, os.environ).learn_secrets)

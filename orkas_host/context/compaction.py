@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
+from orkas_host.engine.event_sizes import estimate_tokens
 from orkas_host.engine.events import Compacted, Compacting, Noted, Replied, Stepped
 from orkas_host.engine.hooks import HaltError
 from orkas_host.engine.model import Message, Provider, ProviderError
 from orkas_host.engine.state import Journal
-from orkas_host.engine.tokens import estimate_tokens
 
 TAIL_SHARE = 0.2
 """This share of the window is kept word for word, unless the last step is longer."""

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from orkas_host.context.results import truncate_to_file
+from orkas_host.engine.event_sizes import estimate_tokens
 from orkas_host.engine.events import Shortened
 from orkas_host.engine.model import Message
 from orkas_host.engine.state import Journal
-from orkas_host.engine.tokens import estimate_tokens, tokens_in
+from orkas_host.engine.tokens import tokens_in
 
 KEPT_SHARE = 1 / 8
 """Each shortened text keeps this share of the window."""

@@ -5,23 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from orkas_host.dependencies.dependency import INTERPRETER, Dependency
 from orkas_host.dependencies.programs import how_to_install
-from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
 from orkas_skills.skill import Skill, Tier
 
 BROWSER_STEP = "playwright install chromium"
-
-_CONFINED = (
-    "Their own dependencies come with them. Install scripts and builds run confined: they reach download "
-    "hosts, and none of your files."
-)
-_UNCONFINED = (
-    "Nothing would confine their install scripts and builds (`orkas doctor` says why), so those would "
-    "have all your rights."
-)
-
-
-def describe_build_sandbox(backend: Backend) -> str:
-    return _UNCONFINED if backend is UNCONFINED else _CONFINED
 
 
 def describe_packages(packages: Iterable[Dependency]) -> Iterator[str]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Protocol
 
+from orkas_host.engine.event_sizes import estimate_tokens
 from orkas_host.engine.events import Briefed, Replied, Returned
-from orkas_host.engine.tokens import estimate_tokens
 
 FailureKind = Literal["account", "network", "server", "too_long", "bad_request", "refused"]
 

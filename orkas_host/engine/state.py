@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from orkas_host.engine import events as e
+from orkas_host.engine.event_sizes import estimate_tokens
 from orkas_host.engine.model import Input, Message, Request
-from orkas_host.engine.tokens import estimate_tokens
 
 _CUT_OFF = "Your last reply was cut off where it ends."
 _HOST_TAG = re.compile(r"<(?=\s{0,9}/\s{0,9}host\b)", re.IGNORECASE)

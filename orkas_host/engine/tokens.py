@@ -1,9 +1,6 @@
 """Estimates sizes in tokens, for what no provider has counted yet."""
 
-import json
 from collections.abc import Callable
-
-from orkas_host.engine.events import Briefed, Replied, Returned
 
 IMAGE_TOKENS = 1600
 FRAMING_TOKENS = 8
@@ -22,19 +19,3 @@ def fitting_length(text: str, tokens: int, render: Callable[[str], str] = str) -
     while (size := tokens_in(render(text[:length]))) > tokens:
         length = length * tokens // size
     return length
-
-
-def estimate_tokens(part: Briefed | Replied | Returned | str) -> int:
-    match part:
-        case Briefed():
-            return tokens_in(part.system + _json([*map(vars, part.tools)]))
-        case Replied():
-            calls = [[call.tool, call.arguments] for call in part.calls]
-            return FRAMING_TOKENS + tokens_in(part.text + _json(calls))
-        case Returned():
-            return FRAMING_TOKENS + tokens_in(part.text) + IMAGE_TOKENS * len(part.images)
-    return FRAMING_TOKENS + tokens_in(part)
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from orkas_host.memory.entries import entries_of, lines_in
 from orkas_host.memory.paths import MemoryPaths
-from orkas_host.memory.screening import screening_problem
 
 MAX_CHARACTERS = 2000
 
@@ -19,6 +18,8 @@ class Competence:
     @classmethod
     def read(cls, paths: MemoryPaths) -> "Competence":
         """Read the profile. Leave out entries that fail screening, since the file can be edited directly."""
+        from orkas_host.memory.screening import screening_problem  # Slow to import.
+
         parts: dict[bool, list[str]] = {False: [], True: []}
         is_weakness = False
         for entry in entries_of(lines_in(paths.competence)):

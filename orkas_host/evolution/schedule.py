@@ -11,7 +11,6 @@ from orkas_host.base.locks import locked
 from orkas_host.base.settings import EVOLUTION
 from orkas_host.base.stored import read_stored, write_stored
 from orkas_host.base.typed_json import parse_as
-from orkas_host.evolution.signals import THRESHOLD
 
 FORMAT = 1
 HOUR = 3600
@@ -62,6 +61,8 @@ def edit_schedule(folders: Folders) -> Iterator[Schedule]:
 
 def reason_to_wait(weight: float, waited: float, since_last: float) -> str | None:
     """Say why not to reflect, given the ages of the oldest new turn and of the last reflection."""
+    from orkas_host.evolution.signals import THRESHOLD  # Slow to import.
+
     if since_last < COOLDOWN:
         return "it has reflected a short while ago"
     if weight < THRESHOLD and waited < FALLBACK:

@@ -6,7 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Mapping
 
-from orkas_bridge.relay import FILE_VARIABLE, PROGRAM
+from orkas_bridge.names import FILE_VARIABLE, PROGRAM
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import (

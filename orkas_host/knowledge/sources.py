@@ -13,7 +13,6 @@ from orkas_host.base.locks import locked
 from orkas_host.base.stored import CachedReader, write_stored
 from orkas_host.base.typed_json import parse_as
 from orkas_host.safety.gitignore import IgnoreRules
-from orkas_host.safety.key_files.detection import GENERATED_FOLDERS, is_key_file_name
 from orkas_host.safety.sandbox.paths import Access, PathRules
 from orkas_host.safety.sandbox.protected import ProtectedPaths
 from orkas_host.tools.files.walking import entries_in
@@ -92,6 +91,8 @@ class SourceFiles:
         return root not in self.problems
 
     def _walk(self, root: str) -> None:
+        from orkas_host.safety.key_files.detection import GENERATED_FOLDERS, is_key_file_name
+
         pending = [(root, IgnoreRules())]
         while pending:
             folder, ignore_rules = pending.pop()
@@ -111,6 +112,8 @@ class SourceFiles:
                     pending.append((path, ignore_rules))
 
     def _add_file(self, path: str) -> None:
+        from orkas_host.safety.key_files.detection import is_key_file_name  # Slow to import.
+
         try:
             status = os.lstat(path)
         except OSError as error:

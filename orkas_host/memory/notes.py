@@ -14,7 +14,6 @@ from orkas_host.base.settings import NOTES_CHARACTERS, PROFILE_CHARACTERS
 from orkas_host.base.text import shorten
 from orkas_host.memory.entries import entries_of, entry_of, lines_in, write_lines
 from orkas_host.memory.paths import MemoryPaths
-from orkas_host.memory.screening import screen, screening_problem
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,8 @@ class NoteStore:
 
     def prompt_lines(self) -> list[str]:
         """Return the entries that fit the cap and pass screening, since the file can be edited directly."""
+        from orkas_host.memory.screening import screening_problem  # Slow to import.
+
         entries, cap = self.entries(), self.cap
         sizes = accumulate(map(len, entries))
         fitting = [entry for entry, size in zip(entries, sizes, strict=True) if size <= cap]
@@ -58,6 +59,8 @@ class NoteStore:
 
     def add(self, text: str, replaces: Sequence[str] = ()) -> str | None:
         """Add an entry, and say how much of the cap is used. Return None if nothing has changed."""
+        from orkas_host.memory.screening import screen  # Slow to import.
+
         if not (entry := entry_of(text)):
             raise OrkasError("bad_entry", "That has no text, so nothing was saved.")
         if (size := len(entry)) > (cap := self.cap) or (size := len(text)) > 10 * cap:

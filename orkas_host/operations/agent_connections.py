@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from orkas_bridge.relay import PROGRAM
+from orkas_bridge.names import PROGRAM
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
 from orkas_host.client import requests
@@ -17,7 +17,6 @@ from orkas_host.external_agents.connections import Connections, agent_name_in, c
 from orkas_host.external_agents.protocol import SERVER, ConfigEntry
 from orkas_host.external_agents.registry import AGENTS, find_agent
 from orkas_host.safety.permissions.callers import require_user
-from orkas_host.safety.process.spawn import Command, run_helper
 
 START_SECONDS = 60
 
@@ -82,6 +81,8 @@ def connections(folders: Folders) -> Iterator[AgentConnection]:
 
 def bridge_answers(folders: Folders) -> bool:
     """Start the bridge with as few variables as any agent gives it, and return whether it answers."""
+    from orkas_host.safety.process.spawn import Command, run_helper  # Slow to import.
+
     bridge = bridge_command.for_config(folders, "doctor")
     environment = {name: os.environ[name] for name in ("HOME", "PATH") if name in os.environ}
     request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": _INITIALIZE_PARAMS})

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from orkas_host.base.disk import release_reserve
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.operations.conversations import ConversationClient
 from orkas_host.safety.permissions import file_requests
 from orkas_host.safety.permissions.approval_request import ApprovalRequest
 from orkas_host.safety.permissions.approvals import Answer, Approvals
@@ -19,6 +18,8 @@ def answer(
     folders: Folders, id: str, answer: Answer, *, widely: bool = False, typed: Mapping[str, str] = {}
 ) -> tuple[ApprovalRequest, list[Grant]]:
     """Return the request, and the grants that the answer has made."""
+    from orkas_host.operations.conversations import ConversationClient  # Slow to import.
+
     if answer != "deny":
         require_user(folders, "approve a call")
     approvals = Approvals(folders)

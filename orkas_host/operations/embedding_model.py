@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from orkas_host.base.atomic import delete_tree
 from orkas_host.base.folders import Folders
-from orkas_host.providers.embeddings import download, remote
+from orkas_host.providers.embeddings import download
 from orkas_host.providers.embeddings.choice import write_choice
 from orkas_host.providers.embeddings.spec import EmbeddingChoice
 from orkas_host.safety.permissions.callers import require_user
@@ -15,6 +15,8 @@ def use(
     folders: Folders, model: str, provider: str | None, on_download: Callable[[], None]
 ) -> EmbeddingChoice:
     """Switch to `model`, after trying it at its provider or downloading it."""
+    from orkas_host.providers.embeddings import remote  # Slow to import.
+
     require_user(folders, "choose the embedding model")
     if provider:
         endpoint = remote.endpoint_named(folders, provider, os.environ)

@@ -10,7 +10,6 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import is_called
 from orkas_host.base.text import did_you_mean
-from orkas_host.connectors.store import Connectors
 from orkas_host.connectors.tool_list import ToolList, stored_tool_list
 from orkas_host.operations.connector_requests import list_tools
 from orkas_host.packages.library import NO_PROJECT, Library
@@ -86,6 +85,8 @@ def grant_connector(folders: Folders, name: str, tools: Sequence[str], agent: st
 
     `tools` may name sets of tools too. If it is empty, the grant is for the whole connector.
     """
+    from orkas_host.connectors.store import Connectors  # Slow to import.
+
     require_user(folders, "grant a connector")
     connector = (connectors := Connectors(folders, Vault(folders, {}), workspace=current_folder())).find(name)
     if {ALL, READ_ONLY} & {*tools} and not stored_tool_list(folders, connector.id, connector.revision):
@@ -141,6 +142,8 @@ def revoke(
 
 def has_lapsed(folders: Folders, grant: Grant) -> bool:
     """Return whether a connector has changed since its grant, as far as shows without starting it."""
+    from orkas_host.connectors.store import Connectors  # Slow to import.
+
     if (id := granted_connector(grant)) is None:
         return False
     tool = split_subject(grant.subject)[1] if grant.kind == CONNECTOR else ""
@@ -153,6 +156,8 @@ def has_lapsed(folders: Folders, grant: Grant) -> bool:
 
 def _network_owner(folders: Folders, name: str) -> NetworkOwner:
     """Return what a name means: a package, a skill, a connector, a package's build, or the shell."""
+    from orkas_host.connectors.store import Connectors  # Slow to import.
+
     if name.startswith(BUILD_PREFIX) and name != BUILD_PREFIX:
         return build_owner(name.removeprefix(BUILD_PREFIX))
     owners = {*_skill_owners(folders, name), *([SHELL_OWNER] if name == SHELL_OWNER.name else [])}

@@ -7,10 +7,8 @@ from typing import Any
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
-from orkas_host.conversations.store import ConversationStore
 from orkas_host.external_agents.registry import AGENTS, COMMAND_LINE_AGENTS, canonical_name, find_agent
 from orkas_host.groupchat.members import MAX_DESCRIPTION, MAX_INSTRUCTIONS, Member, Members
-from orkas_host.groupchat.room import Room
 from orkas_host.groupchat.subagents import member_from
 from orkas_host.operations import agent_connections
 from orkas_host.packages.library import Library
@@ -77,6 +75,9 @@ def remove(folders: Folders, name: str) -> tuple[Member, bool]:
 
 def _check_is_idle(folders: Folders, member: Member) -> None:
     """Refuse to remove a busy member, whose turn would go on without its allow-lists."""
+    from orkas_host.conversations.store import ConversationStore
+    from orkas_host.groupchat.room import Room  # Slow to import.
+
     store = ConversationStore(folders)
     for id in store.active_ids():
         busy = (actor for actor in Room(store.events(id)).actors.values() if actor.can_be_stopped)

@@ -6,24 +6,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orkas_host.base.atomic import delete_tree, write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import EVOLUTION, MEMORY, write_setting
-from orkas_host.evolution import competence, erasing
+from orkas_host.evolution import competence
 from orkas_host.evolution.history import LearnedChange, ReflectionHistory
-from orkas_host.groupchat.members import resolve_agent_name
 from orkas_host.memory import entries, entry_search
 from orkas_host.memory.drafts import EditorDraft
 from orkas_host.memory.notes import NoteStore, memory_lock, size_of
 from orkas_host.memory.paths import MemoryPaths, all_agent_paths
-from orkas_host.memory.screening import screening_problem
 from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.permissions.runs import COMMANDER, parse_agent_or_commander
-from orkas_host.safety.process.spawn import Command, run_agent
-from orkas_host.safety.vault.store import Vault
 from orkas_host.search.embedding import SearchOptions
+
+if TYPE_CHECKING:
+    from orkas_host.evolution.erasing import Occurrence
 
 MAX_CHARACTERS = 5_000_000
 
@@ -67,6 +67,8 @@ def set_enabled(folders: Folders, *, enabled: bool) -> None:
 
 def resolve_agent(folders: Folders, name: str | None) -> str | None:
     """Return the name under which an agent's memory is kept. An agent that was removed may still have one."""
+    from orkas_host.groupchat.members import resolve_agent_name  # Slow to import.
+
     _require_user(folders)
     if name is None:
         return None
@@ -114,6 +116,8 @@ def search(
 
 def edit(folders: Folders, part: MemoryFile, text: str | None, *, before: str) -> bool:
     """Save `text` or, without it, open the user's editor. Return whether the file has changed."""
+    from orkas_host.safety.vault.store import Vault  # Slow to import.
+
     _require_user(folders)
     draft = EditorDraft(part.file)
     Vault(folders, os.environ).learn_secrets()
@@ -141,18 +145,14 @@ def erase(folders: Folders, agent: str | None, *, everything: bool) -> None:
         _drop_indexes(folders)
 
 
-def find_text(
-    folders: Folders, text: str, agent: str | None, *, everything: bool
-) -> list[erasing.Occurrence]:
+def find_text(folders: Folders, text: str, agent: str | None, *, everything: bool) -> list["Occurrence"]:
     """Find `text` everywhere, or in one agent's memory, or else in the profile."""
     _require_user(folders)
     owners = [None, *(paths.agent for paths in all_agent_paths(folders))] if everything else [agent]
     return [occurrence for owner in owners for occurrence in _occurrences(folders, text, owner)]
 
 
-def erase_text(
-    folders: Folders, text: str, agent: str | None, *, everything: bool
-) -> list[erasing.Occurrence]:
+def erase_text(folders: Folders, text: str, agent: str | None, *, everything: bool) -> list["Occurrence"]:
     """Erase `text`. This searches again, since an agent may have written while the user was asked."""
     _require_user(folders)
     with memory_lock(folders):
@@ -186,7 +186,9 @@ def _files_of(folders: Folders, agent: str | None) -> Iterator[MemoryFile]:
             yield MemoryFile(agent, f"skills/{file.parent.name}", file)
 
 
-def _occurrences(folders: Folders, text: str, agent: str | None) -> Iterator[erasing.Occurrence]:
+def _occurrences(folders: Folders, text: str, agent: str | None) -> Iterator["Occurrence"]:
+    from orkas_host.evolution import erasing  # Slow to import.
+
     for part in _files_of(folders, agent):
         if part.text:
             yield from erasing.in_file(part.title, part.file, text)
@@ -216,6 +218,8 @@ def _with_newlines(text: str) -> str:
 
 
 def _check(part: MemoryFile, text: str) -> None:
+    from orkas_host.memory.screening import screening_problem  # Slow to import.
+
     if "\0" in text or "\N{REPLACEMENT CHARACTER}" in text:
         raise OrkasError("not_text", "Nothing was saved, since that is not UTF-8.")
     if (size := size_of(text.split("\n"))) > (cap := part.cap or MAX_CHARACTERS):
@@ -228,11 +232,15 @@ def _check(part: MemoryFile, text: str) -> None:
 
 
 def _faults_in(text: str) -> list[str]:
+    from orkas_host.memory.screening import screening_problem  # Slow to import.
+
     lines = enumerate(text.split("\n"), 1)
     return [f"line {number}: {fault}" for number, line in lines if (fault := screening_problem(line))]
 
 
 def _from_editor(draft: Path) -> str:
+    from orkas_host.safety.process.spawn import Command, run_agent  # Slow to import.
+
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     if run_agent(Command(["/bin/sh", "-c", f"{editor} {shlex.quote(str(draft))}"], Path.cwd(), os.environ)):
         raise OrkasError("editor_failed", f"The editor, {editor}, has failed, so nothing was saved.")

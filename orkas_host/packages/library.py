@@ -36,11 +36,11 @@ class Library:
         self._project = project
         self._environment = environment
 
-    def for_user(self) -> SkillSet[Tier]:
-        return self._with_all_tiers(watch_nothing, "user")
+    def for_user(self, watch: Watch = watch_nothing) -> SkillSet[Tier]:
+        watch(self.folders.settings)
+        return self._with_all_tiers(watch, "user")
 
     def for_commander(self, watch: Watch) -> SkillSet[Tier]:
-        watch(self.folders.disabled_skills.parent)
         return self._with_all_tiers(watch, "agents")
 
     def global_sources(self) -> list[SkillSource[Tier]]:
@@ -51,7 +51,6 @@ class Library:
     def for_agents(
         self, watch: Watch = watch_nothing, private: Sequence[SkillSource[HostedTier]] = ()
     ) -> AgentSkills:
-        watch(self.folders.disabled_skills.parent)
         hosted, problems = self._hosted_sources(watch)
         scan = SkillScan[HostedTier](watch, problems).add_sources([*hosted, *private])
         return SkillSet(scan, read_disabled(self.folders), "agents", self._project.withdrawn)
@@ -126,6 +125,7 @@ class Library:
         return SkillSet(scan, read_disabled(self.folders), audience, self._project.withdrawn)
 
     def _hosted_sources(self, watch: Watch) -> tuple[list[SkillSource[HostedTier]], list[SkillProblem]]:
+        watch(self.folders.disabled_skills)
         packages, problems = Registry(self.folders).read_all(watch)
         custom: SkillSource[HostedTier] = SkillSource("custom", "custom", self.folders.custom_skills)
         return [

@@ -29,7 +29,8 @@ class GivenRights:
     @cached_property
     def _holders(self) -> str:
         """Return the names of all secrets, and of all who have a grant for the network."""
-        self._watch(self._folders.data)
+        self._watch(self._folders.vault)
+        self._watch(self._folders.grants)
         if not (self._folders.vault.exists() or self._folders.grants.exists()):
             return ""
         from orkas_host.safety.permissions.grants import Grants  # Slow to import.

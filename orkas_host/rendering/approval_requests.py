@@ -15,7 +15,6 @@ from orkas_host.safety.permissions.approval_request import INPUT, ApprovalReques
 from orkas_host.safety.permissions.approvals import Answer
 from orkas_host.safety.permissions.forms import FormField, Schema, fields_of
 from orkas_host.safety.permissions.grants import CONNECTOR, Grant, granted_connector, split_subject
-from orkas_host.safety.permissions.rules import CONNECT
 from orkas_host.safety.permissions.tool_sets import describe_groups
 
 MAX_LISTED_GRANTS = 3
@@ -73,6 +72,8 @@ def essentials(request: ApprovalRequest) -> list[str]:
 
 def action_of(request: ApprovalRequest) -> str:
     """A server that starts, and a build, connect outside any call."""
+    from orkas_host.safety.permissions.rules import CONNECT  # Slow to import.
+
     return "runs a server or a build" if request.tool == CONNECT.name else f"calls {call_name(request)}"
 
 

@@ -4,9 +4,7 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from pathspec import GitIgnoreSpec
-
-from orkas_host.base.globs import ignore_rules
+from orkas_host.base.globs import IgnoreFile
 from orkas_host.base.paths import path_and_parents
 from orkas_host.safety.guard.repos import find_checkout, git_folders
 
@@ -21,7 +19,7 @@ class FolderEntry(NamedTuple):
 class IgnoreRules(NamedTuple):
     """The ignore files that hold in a folder, the deepest first, each with its own folder."""
 
-    files: tuple[tuple[str, GitIgnoreSpec], ...] = ()
+    files: tuple[tuple[str, IgnoreFile], ...] = ()
 
     @classmethod
     def above(cls, folder: str, home: str) -> "IgnoreRules":
@@ -40,8 +38,8 @@ class IgnoreRules(NamedTuple):
 
     def ignores(self, entry: FolderEntry) -> bool:
         path = f"{entry.path}/" if entry.is_folder else entry.path
-        for folder, spec in self.files:
-            verdict = spec.check_file(path[len(folder.rstrip("/")) + 1 :]).include
+        for folder, file in self.files:
+            verdict = file.ignores(path[len(folder.rstrip("/")) + 1 :])
             if verdict is not None:
                 return verdict
         return False
@@ -52,5 +50,5 @@ class IgnoreRules(NamedTuple):
             open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as data,
         ):
             lines = (data.read(MAX_IGNORE_BYTES) or b"").decode("utf-8-sig", "replace").splitlines()
-            return IgnoreRules(((folder, ignore_rules(lines)), *self.files))
+            return IgnoreRules(((folder, IgnoreFile(lines)), *self.files))
         return self

@@ -16,7 +16,6 @@ from orkas_pkg.changes.apply import ChangeResult, apply_change, clean_up
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.locks import package_lock
 from orkas_pkg.changes.plan import PackageChange
-from orkas_pkg.install import refuse_unknown_commands
 
 
 def set_enabled(context: ChangeContext, name: str, *, enabled: bool) -> ChangeResult:
@@ -28,6 +27,8 @@ def set_enabled(context: ChangeContext, name: str, *, enabled: bool) -> ChangeRe
 
 
 def set_alias(context: ChangeContext, name: str, command: str, alias: str, *, force: bool) -> ChangeResult:
+    from orkas_pkg.install import refuse_unknown_commands  # Slow to import.
+
     def make_plan() -> PackageChange:
         package = Registry(context.folders).get(name)
         change = PackageChange(name, package, package.record, aliases={command: alias}, force_aliases=force)

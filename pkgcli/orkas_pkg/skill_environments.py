@@ -24,9 +24,10 @@ from orkas_host.dependencies.environments import (
     read_locked,
 )
 from orkas_host.dependencies.locked import NOT_LOCKED, LockedDependencies
-from orkas_host.dependencies.messages import BROWSER_STEP, describe_build_sandbox, describe_packages
+from orkas_host.dependencies.messages import BROWSER_STEP, describe_packages
 from orkas_host.packages.records import Declaration
 from orkas_host.safety.sandbox.backends.choice import choose_backend
+from orkas_host.safety.sandbox.messages import describe_build_sandbox
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
 from orkas_pkg.changes import consent
 from orkas_pkg.changes.context import ChangeContext

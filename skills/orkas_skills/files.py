@@ -1,7 +1,6 @@
 """List a skill's files, resolve the paths that it gives, and refuse those that are out of its reach."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,10 +9,9 @@ from orkas_skills.errors import SkillError
 from orkas_skills.placeholders import Placeholders
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Skill, T
-from orkas_skills.tiers import identity_of
+from orkas_skills.tiers import PRIVATE, identity_of
 
 _NOT_LISTED = frozenset({".git", ".venv", "__pycache__", "node_modules", ".DS_Store"})
-_PRIVATE = re.compile(r"\.git|\.env(\.(?!example$|sample$|template$).*)?", re.IGNORECASE)
 
 
 def locate(skills: SkillSet[T], skill: Skill[T], path: str, *within: str) -> Path | None:
@@ -52,7 +50,7 @@ def why_out_of_reach(skills: SkillSet[T], skill: Skill[T], real: Path) -> str | 
             return None if usable else f"it belongs to {owner.id}, which is disabled or for the user alone"
         if identity == root:
             return None
-        if _PRIVATE.fullmatch(folder.name):
+        if PRIVATE.fullmatch(folder.name):
             return f"{folder.name} may hold secrets"
     return "it lies outside the skill and its neighbours"
 
@@ -69,7 +67,7 @@ def owning_skill(skills: SkillSet[T], skill: Skill[T], real: Path) -> Skill[T]:
 
 def private_files_in(folder: Path) -> list[str]:
     with suppress(OSError):
-        return [entry.path for entry in os.scandir(folder) if _PRIVATE.fullmatch(entry.name)]
+        return [f"{folder}/{name}" for name in filter(PRIVATE.fullmatch, os.listdir(folder))]
     return []
 
 
@@ -94,7 +92,7 @@ def walk(skills: SkillSet[T], skill: Skill[T], folder: Path) -> Iterator[tuple[s
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
     """List a folder. Links come last, so that a subfolder is listed under its own name."""
     with suppress(PermissionError):
-        shown = (e for e in os.scandir(folder) if not (e.name in _NOT_LISTED or _PRIVATE.fullmatch(e.name)))
+        shown = (e for e in os.scandir(folder) if not (e.name in _NOT_LISTED or PRIVATE.fullmatch(e.name)))
         return sorted(shown, key=lambda entry: (entry.is_symlink(), entry.name))
     return []
 

@@ -1,9 +1,11 @@
 """Resolve names to skills, so that what is listed, read and run under a name is the same skill."""
 
 import copy
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from functools import cached_property
+from dataclasses import fields
+from operator import attrgetter
 from pathlib import Path
 from typing import Generic, Literal
 
@@ -11,20 +13,24 @@ from orkas_skills import siblings
 from orkas_skills.errors import SkillError
 from orkas_skills.names import distinct_ids, narrows_to, normalise, parts_of
 from orkas_skills.skill import (
+    PRECEDENCE,
     PROJECT,
     FolderIdentity,
     HostedTier,
     Skill,
     SkillLocation,
+    SkillProblem,
     SkillSource,
     State,
     T,
 )
-from orkas_skills.tiers import SkillScan, folder_name
+from orkas_skills.tiers import SkillScan, Watch, folder_name
 
 Audience = Literal["user", "agents"]
 Withdrawn = Set[tuple[str, str]]
 """These kinds and names belong to a project's parts that wait for the user, and pass to no namesake."""
+
+_LOCATION_FIELDS = [field.name for field in fields(SkillLocation)]
 
 
 class SkillSet(Generic[T]):
@@ -37,18 +43,75 @@ class SkillSet(Generic[T]):
         self.invoked: Set[str] = frozenset()
         """These are the keys of the skills that the user has asked an agent to use."""
         self.sources = scan.sources
-        self.problems = scan.problems
+        self.problems: list[SkillProblem] = []
+        self.everything: list[Skill[T]] = []
+        self.listed: list[Skill[T]] = []
+        self.by_folder: dict[FolderIdentity, Skill[T]] = {}
+        self._by_name: dict[str, list[Skill[T]]] = {}
+        self._by_entry: dict[tuple[str, str], tuple[SkillLocation[T], ...]] = {}
+        self._disabled = disabled
+        self._has_aliases = scan.has_aliases
         self._unpicked: dict[tuple[str, Path], list[Skill[T]]] = {}
-        namesakes: dict[str, list[SkillLocation[T]]] = defaultdict(list)
-        # A skill keeps its name, whichever tier has a slash command or a subagent that is called the same.
-        for location in sorted(scan.locations, key=lambda location: location.kind != "skill"):
-            namesakes[location.name].append(location)
-        self._by_name = {
-            name: _assign_ids(namesakes[name], disabled, is_withdrawn=("skill", name) in withdrawn)
-            for name in sorted(namesakes)
-        }
-        self.everything = [skill for skills in self._by_name.values() for skill in skills]
-        self.listed = [skill for skill in self.everything if skill.state == "active" and self.may_use(skill)]
+        self._replace((), scan)
+
+    def updated(self, paths: Iterable[str], watch: Watch) -> "SkillSet[T] | None":
+        """Return a copy that has these changed paths read again, or None if all must be."""
+        entries = {*map(self._entry_at, paths)}
+        if self._has_aliases or None in entries:
+            return None
+        new, scan, old = copy.copy(self), SkillScan[T](watch), list[SkillLocation[T]]()
+        new._by_name, new._by_entry, new.by_folder = (
+            self._by_name.copy(),
+            self._by_entry.copy(),
+            self.by_folder.copy(),
+        )
+        new.everything, new.listed = self.everything.copy(), self.listed.copy()
+        for index, name in filter(None, entries):
+            scan.add_entry(source := self.sources[index], name)
+            old += new._by_entry.pop((source.label, name), ())
+            new.problems = [each for each in new.problems if not each.path.is_relative_to(source.root / name)]
+        if scan.has_links:
+            return None
+        new._replace(old, scan)
+        return new
+
+    def _entry_at(self, path: str) -> tuple[int, str] | None:
+        """Return the source that holds a path, and the entry at its top."""
+        for index, source in enumerate(self.sources):
+            if source.places is None and path.startswith(root := f"{source.root}/"):
+                name = path.removeprefix(root).partition("/")[0]
+                return (index, name) if name and not name.lower().startswith(("skill.", "skills.")) else None
+        return None
+
+    def _replace(self, old: Sequence[SkillLocation[T]], scan: SkillScan[T]) -> None:
+        """Drop the `old` skills, add the scan's, and decide anew who gets each of their names."""
+        self.problems = [*self.problems, *scan.problems]
+        gone, added = {each.key for each in old}, defaultdict[str, list[SkillLocation[T]]](list)
+        for location in old:
+            self.by_folder.pop(location.identity, None)
+        for location in scan.locations:
+            added[location.name].append(location)
+            entry = location.source.label, location.place.partition("/")[0]
+            self._by_entry[entry] = (
+                (*self._by_entry.get(entry, ()), location) if location.source.places is None else ()
+            )
+        for name in sorted({*added, *(each.name for each in old)}):
+            kept = [each for each in self._by_name.pop(name, ()) if each.key not in gone]
+            self._set_namesakes(name, [*kept, *added[name]])
+
+    def _set_namesakes(self, name: str, namesakes: list[SkillLocation[T]]) -> None:
+        if len(namesakes) > 1:
+            namesakes.sort(key=self._precedence)
+        skills = _assign_ids(namesakes, self._disabled, is_withdrawn=("skill", name) in self.withdrawn)
+        self._by_name |= {name: skills} if skills else {}
+        self.by_folder.update((skill.identity, skill) for skill in skills)
+        _splice(self.everything, name, skills)
+        _splice(self.listed, name, [each for each in skills if each.state == "active" and self.may_use(each)])
+
+    def _precedence(self, location: SkillLocation[T]) -> tuple[object, ...]:
+        """A skill keeps its name, whichever tier has a slash command or a subagent of that name."""
+        index = next(index for index, source in enumerate(self.sources) if source is location.source)
+        return location.kind != "skill", PRECEDENCE.index(location.tier), index, location.place.split("/")
 
     def may_use(self, skill: Skill[T]) -> bool:
         if self.audience == "agents" and skill.manifest.user_only and skill.key not in self.invoked:
@@ -116,10 +179,6 @@ class SkillSet(Generic[T]):
     def with_same_name(self, skill: Skill[T]) -> list[Skill[T]]:
         """Return every skill with this one's name, itself included, best first."""
         return self._by_name[skill.name]
-
-    @cached_property
-    def by_folder(self) -> dict[FolderIdentity, Skill[T]]:
-        return {skill.identity: skill for skill in self.everything}
 
     def unpicked_in(self, source: SkillSource[T]) -> list[Skill[T]]:
         if (key := (source.label, source.root)) not in self._unpicked:
@@ -201,6 +260,13 @@ def skills_in(sources: Iterable[SkillSource[HostedTier]]) -> AgentSkills:
     return SkillSet(SkillScan[HostedTier]().add_sources(sources), frozenset(), "user")
 
 
+def _splice(skills: list[Skill[T]], name: str, namesakes: list[Skill[T]]) -> None:
+    """Put the `namesakes` in their place in a list that is sorted by name."""
+    is_last = not skills or skills[-1].name < name
+    start = len(skills) if is_last else bisect_left(skills, name, key=attrgetter("name"))
+    skills[start : bisect_right(skills, name, start, key=attrgetter("name"))] = namesakes
+
+
 def _assign_ids(
     namesakes: list[SkillLocation[T]], disabled: Set[str], *, is_withdrawn: bool
 ) -> list[Skill[T]]:
@@ -211,7 +277,7 @@ def _assign_ids(
     ids = dict(_qualified_ids(namesakes))
     skills = [
         Skill(
-            **vars(location),
+            **{name: getattr(location, name) for name in _LOCATION_FIELDS},
             id=location.name if location is owner else ids[location.key],
             qualified_id=ids[location.key],
             state=states.get(location.key, "disabled"),

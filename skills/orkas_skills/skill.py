@@ -1,7 +1,7 @@
 """These types describe a skill, and where it comes from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final, Generic, Literal, TypeVar, get_args
 
@@ -74,6 +74,10 @@ class SkillLocation(Generic[T]):
     file_name: str
     identity: FolderIdentity
     manifest: Manifest
+    private_files: tuple[str, ...] = field(default=(), kw_only=True)
+    """These names in its folder, such as `.env`, may hold secrets."""
+    may_be_linked: bool = field(default=True, kw_only=True)
+    """This is false if its folder and its manifest are known to lie where their paths say."""
 
     @property
     def key(self) -> str:

@@ -16,6 +16,7 @@ Watch = Callable[[str | Path], None]
 
 BUNDLED_FOLDER = Path(__file__).parent / "bundled"
 MAX_DEPTH = 4
+PRIVATE = re.compile(r"\.git|\.env(\.(?!example$|sample$|template$).*)?", re.IGNORECASE)
 
 _MISNAMED = re.compile(r"skills\.md|skill(\.md)?\.(txt|md|markdown)", re.IGNORECASE)
 _NEVER_ENTERED = frozenset({".git", ".trash", ".venv", "__pycache__", "node_modules"})
@@ -42,6 +43,8 @@ class SkillScan(Generic[T]):
         self.locations: list[SkillLocation[T]] = []
         self.sources: list[SkillSource[T]] = []
         self.problems = list(problems)
+        self.has_links = self.has_aliases = False
+        """With aliases, a change in one folder may concern a skill in another."""
         self._watch = watch
         self._seen: set[FolderIdentity] = set()
 
@@ -50,11 +53,17 @@ class SkillScan(Generic[T]):
         for source in sorted(sources, key=lambda source: PRECEDENCE.index(source.tier)):
             self._watch(source.root)
             if source.places is None and os.path.lexists(source.root):
-                self._explore(source, "", depth=0)
+                self._explore(source, "", depth=0, is_linked=False)
             for place in source.places or ():
-                self._visit(source, place)
+                self._visit(source, place, is_linked=True)
             for file in (file for plugin in source.plugins for file in plugin.files):
                 self._load_plugin_file(source, file)
+        return self
+
+    def add_entry(self, source: SkillSource[T], name: str) -> Self:
+        """Scan one entry at the top of a source whose skills are whichever are there."""
+        if os.path.lexists(path := source.root / name) and name not in _NEVER_ENTERED:
+            self._explore(source, name, depth=1, is_linked=path.is_symlink())
         return self
 
     def _load_plugin_file(self, source: SkillSource[T], file: PluginFile) -> None:
@@ -66,30 +75,34 @@ class SkillScan(Generic[T]):
         except (ManifestError, OSError) as error:
             self.problems += [SkillProblem(Path(path), str(error))] if source.enabled else []
 
-    def _explore(self, source: SkillSource[T], place: str, depth: int) -> None:
-        for name in self._visit(source, place):
-            if depth < MAX_DEPTH and name not in _NEVER_ENTERED:
-                self._explore(source, f"{place}/{name}".lstrip("/"), depth + 1)
+    def _explore(self, source: SkillSource[T], place: str, depth: int, *, is_linked: bool) -> None:
+        self.has_links |= is_linked
+        for entry in self._visit(source, place, is_linked=is_linked):
+            if depth < MAX_DEPTH and entry.name not in _NEVER_ENTERED:
+                inner = f"{place}/{entry.name}".lstrip("/")
+                self._explore(source, inner, depth + 1, is_linked=is_linked or entry.is_symlink())
 
-    def _visit(self, source: SkillSource[T], place: str) -> Iterable[str]:
+    def _visit(self, source: SkillSource[T], place: str, *, is_linked: bool) -> list[os.DirEntry[str]]:
         """Load the skill at `place`. If there is none, return the folders that may hold some."""
         folder = f"{source.root}/{place}"
         self._watch(folder)
         try:
             identity = identity_of(folder)
             if identity in self._seen:
-                return ()
+                self.has_aliases = True
+                return []
             self._seen.add(identity)
             entries = {entry.name: entry for entry in os.scandir(folder)}
         except NotADirectoryError:
-            return ()
+            return []
         except OSError as error:
             self.problems.append(SkillProblem(Path(folder), f"it cannot be read: {error.strerror}"))
-            return ()
+            return []
         name = manifest.pick_file(entries)
         if name and (place or source.places is not None):
-            self._load(source, place, entries[name], identity)
-            return ()
+            private = tuple(filter(PRIVATE.fullmatch, entries))
+            self._load(source, place, entries[name], identity, private, is_linked=is_linked)
+            return []
         if name:
             self.problems.append(SkillProblem(Path(folder, name), "it needs a folder of its own"))
         elif source.places is not None:
@@ -98,13 +111,21 @@ class SkillScan(Generic[T]):
             misnamed = filter(_MISNAMED.fullmatch, entries)
             self.problems += [SkillProblem(Path(folder, name), "rename it to SKILL.md") for name in misnamed]
         # Links come last, so that a skill keeps the place by which it was disabled.
-        folders = [name for name, entry in entries.items() if entry.is_symlink() or entry.is_dir()]
-        return sorted(folders, key=lambda name: (entries[name].is_symlink(), name))
+        folders = [entry for entry in entries.values() if entry.is_symlink() or entry.is_dir()]
+        return sorted(folders, key=lambda entry: (entry.is_symlink(), entry.name))
 
     def _load(
-        self, source: SkillSource[T], place: str, file: os.DirEntry[str], identity: FolderIdentity
+        self,
+        source: SkillSource[T],
+        place: str,
+        file: os.DirEntry[str],
+        identity: FolderIdentity,
+        private: tuple[str, ...],
+        *,
+        is_linked: bool,
     ) -> None:
         if file.is_symlink():
+            is_linked = self.has_aliases = True
             self._watch(os.path.dirname(os.path.realpath(file)))
         try:
             loaded = manifest.load(file.path, folder_name(source.name, place))
@@ -115,4 +136,14 @@ class SkillScan(Generic[T]):
                 self.problems.append(SkillProblem(Path(file), str(error)))
         else:
             if not (loaded.is_stub and source.tier == "global"):  # It stands for a skill of another tier.
-                self.locations.append(SkillLocation(source, place, file.name, identity, loaded))
+                self.locations.append(
+                    SkillLocation(
+                        source,
+                        place,
+                        file.name,
+                        identity,
+                        loaded,
+                        private_files=private,
+                        may_be_linked=is_linked,
+                    )
+                )

@@ -1,3 +1,4 @@
+import copy
 import random
 import sqlite3
 from contextlib import closing
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from orkas_host.packages.library import Library
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.search.ranking import Ranker
-from orkas_host.search.skills import WEIGHTS
+from orkas_host.search.skills import WEIGHTS, SkillIndex
 from support.repos import skill, write_files
 
 SKILLS = {
@@ -65,6 +66,20 @@ def test_an_edit_shows_at_once(machine, find):
     assert (find("tesseract"), find("paddleocr")) == ([], ["pdf"])
 
 
+def test_one_index_follows_listings_that_share_their_skills(machine):
+    machine.add_custom(SKILLS)
+    skills, chance = Library(machine.folders, machine.env).for_user(), random.Random(1)
+    with closing(SkillIndex(machine.folders.search, "test")) as index:
+        for _ in range(30):
+            kept = {each.name for each in skills.listed if each.tier == "custom" and chance.random() < 0.7}
+            some = skills.narrowed(lambda each, kept=kept: each.name in kept, skills.sources)
+            some.listed = [copy.copy(each) if chance.random() < 0.2 else each for each in some.listed]
+            found = index.search(
+                some, "custom", 10, SearchOptions()
+            )  # Each one's qualified id has this word.
+            assert sorted(map(id, found)) == sorted(map(id, some.listed))
+
+
 def test_a_damaged_index_is_rebuilt(machine, find):
     find("pdf")
     [index] = machine.folders.search.iterdir()
@@ -100,10 +115,10 @@ def test_pruning_gives_the_ranking_of_scoring_every_row():
         for _ in range(200):
             terms = [f'"{word}"' for word in dict.fromkeys(text(chance.randint(1, 12)))]
             telling = [term for term in terms if len(db.execute(matching, [term]).fetchall()) < 300]
-            everything = f"SELECT rowid, bm25(texts, {WEIGHTS}) FROM texts WHERE texts MATCH ?"
+            everything = f"SELECT rowid, {WEIGHTS.bm25} FROM texts WHERE texts MATCH ?"
             scores = dict(db.execute(everything, [" OR ".join(telling or terms)]))
             best = sorted(scores.values())[:5]
             ranker = Ranker(db, len(rows), WEIGHTS)
-            first_page = ranker.best_rows(terms, 5)
+            first_page = [*ranker.best_rows(terms, 5)]
             assert [scores[row] for row in first_page[: len(best)]] == pytest.approx(best)
-            assert ranker.best_rows(terms, 40)[:5] == first_page
+            assert [*ranker.best_rows(terms, 40)][:5] == first_page

@@ -1,9 +1,10 @@
 """A change that was complete before a call is seen by that call, with inotify and without."""
 
 import os
+import random
 import shutil
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -60,6 +61,49 @@ def test_each_kind_of_change_is_seen_by_the_next_call(machine, cache):
     settled(cache)
     write_files(machine.root / "later", {"SKILL.md": skill("c", "Linked")})
     assert descriptions(cache) == {"b": "Global", "c": "Linked"}
+
+
+def test_an_edit_reads_no_other_skill_again_and_a_grant_reads_none(machine, cache):
+    machine.add_custom({"b/SKILL.md": skill("b")})
+    settled(cache)
+    before = cache.current()
+    machine.orkas("grants", "add", "--agent", "all", "--shell")
+    assert cache.current() is before
+    (machine.folders.custom_skills / "a/SKILL.md").write_text(skill("a", "New"))
+    assert settled(cache)["a"] == "New"
+    assert cache.current().get("b") is before.get("b")
+    for switch, names in (("disable", ["b"]), ("enable", ["a", "b"]), ("disable", ["b"])):
+        machine.orkas("skill", switch, "a")
+        assert [*descriptions(cache)] == names
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_after_any_changes_the_skills_are_those_of_a_fresh_load(machine, cache, seed):
+    chance, roots = random.Random(seed), [machine.folders.custom_skills, machine.home / ".claude/skills"]
+    places, texts = ["a", "b", "c", "group/a", "group/b"], [skill("a"), skill("b"), skill("a", "Other"), ""]
+
+    def summary(skills):
+        by_folder = {identity: each.key for identity, each in skills.by_folder.items()}
+        listed = [each.id for each in skills.listed]
+        return [*map(vars, skills.everything)], listed, by_folder, {*skills.problems}
+
+    for _ in range(120):
+        folder, other = (chance.choice(roots) / chance.choice(places) for _ in range(2))
+        with suppress(OSError):
+            match chance.choices(["write", "key", "delete", "move", "link"], [8, 1, 3, 2, seed % 2])[0]:
+                case "write":
+                    write_files(folder, {"SKILL.md": chance.choice(texts)})
+                case "key":
+                    (folder / ".env").touch()
+                case "delete":
+                    folder.unlink() if folder.is_symlink() else shutil.rmtree(folder)
+                case "move":
+                    folder.rename(other)
+                case "link":
+                    folder.symlink_to(other)
+        if chance.random() < 0.6:
+            fresh = Library(machine.folders, machine.env).for_commander(lambda _: None)
+            assert summary(cache.current()) == summary(fresh)
 
 
 def test_edits_in_quick_succession_are_all_seen(machine, cache):

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import click
 
 from orkas_host.base.folders import Folders
-from orkas_host.operations.agent_limits import unmatched_patterns
 from orkas_host.safety.permissions.allow_lists import AllowList, Patterns
 
 R = TypeVar("R")
@@ -41,6 +40,8 @@ def with_allow_list_options(command: Callable[..., R]) -> Callable[..., R]:
 
 
 def describe_lists(folders: Folders, name: str, lists: AllowList) -> list[str]:
+    from orkas_host.operations.agent_limits import unmatched_patterns  # Slow to import.
+
     return [
         f"{name} may use these skills: {format_patterns(lists.skills)}",
         f"And these connectors: {format_patterns(lists.connectors)}",

@@ -14,8 +14,7 @@ from orkas_host.base.terminal import Report, format_table, prints_report
 from orkas_host.cli.agent.allow_lists import describe_lists, format_patterns, with_allow_list_options
 from orkas_host.cli.shared import completions
 from orkas_host.groupchat.members import MAX_INSTRUCTIONS, Member, Members
-from orkas_host.memory.paths import MemoryPaths
-from orkas_host.operations import agent_connections, agent_limits, member_changes
+from orkas_host.operations import agent_connections
 from orkas_host.safety.permissions.allow_lists import AllowLists, Patterns
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -64,6 +63,8 @@ def new(name: str, subagent: str | None, lists: Mapping[str, Patterns], **given:
               orkas agent new explorer --from feature-dev:code-explorer
               orkas agent new coder --cli codex -- --sandbox workspace-write
     """
+    from orkas_host.operations import member_changes  # Slow to import.
+
     folders, member = Folders.for_user(), Member(name)
     if subagent:
         member, tools = member_changes.from_subagent(folders, name, subagent)
@@ -84,6 +85,8 @@ def edit(name: str, **given: Any) -> Report:
     \b
     Example: orkas agent edit reviewer --instructions - < reviewer.md
     """
+    from orkas_host.operations import member_changes  # Slow to import.
+
     if not (changes := _member_fields(given)):
         raise click.UsageError("Give what is to change, such as --instructions.")
     member = member_changes.edit(Folders.for_user(), name, **changes)
@@ -99,6 +102,8 @@ def show(name: str) -> Report:
     \b
     Example: orkas agent show reviewer
     """
+    from orkas_host.operations import member_changes  # Slow to import.
+
     member = member_changes.get(Folders.for_user(), name)
     report = _report(member)
     about = [f"Description: {member.description}"] if member.description else []
@@ -114,6 +119,9 @@ def remove(name: str) -> Report:
     \b
     Example: orkas agent remove reviewer
     """
+    from orkas_host.memory.paths import MemoryPaths  # Slow to import.
+    from orkas_host.operations import member_changes
+
     member, has_lost_rights = member_changes.remove(folders := Folders.for_user(), name)
     lines = [f"Removed {member.name}."]
     if not has_lost_rights:
@@ -176,6 +184,8 @@ def unlimit(name: str) -> Report:
 
 
 def _limit(name: str, **lists: Patterns) -> Report:
+    from orkas_host.operations import agent_limits  # Slow to import.
+
     result = agent_limits.limit(folders := Folders.for_user(), name, **lists)
     lines = describe_lists(folders, result.agent, result.lists)
     lines += [f"Unlinked {link.path}." for link in result.removed_links]

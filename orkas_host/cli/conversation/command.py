@@ -12,12 +12,10 @@ import click
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, format_table, print_report, prints_report
 from orkas_host.base.text import escape_controls
-from orkas_host.cli.conversation.undo_report import undo_report
 from orkas_host.cli.shared import completions
 from orkas_host.conversations.log import event_to_fields
 from orkas_host.conversations.store import ConversationSummary
 from orkas_host.engine.events import Asked, Began, Event, Finished, Logged, Replied, Told, Used
-from orkas_host.groupchat.transcript import build_transcript
 from orkas_host.operations.conversations import ConversationClient, open_store
 from orkas_host.rendering.events import EventRenderer, actor_label, call_title
 
@@ -87,6 +85,8 @@ def show(id: str, follow: bool, full: bool, with_hidden: bool, as_json: bool) ->
 
 
 def _fields(summary: ConversationSummary, events: Sequence[Logged], with_hidden: bool) -> dict[str, object]:
+    from orkas_host.groupchat.transcript import build_transcript  # Slow to import.
+
     renderer = EventRenderer(with_hidden=with_hidden)
     shown, room = [event_to_fields(event) for event in events if renderer.apply(event)], renderer.room
     hidden = {id for id, actor in room.actors.items() if actor.is_hidden and not with_hidden}
@@ -147,6 +147,8 @@ def undo(id: str, force: bool) -> Report:
     \b
     Example: orkas conversation undo 1dd8c9e1
     """
+    from orkas_host.cli.conversation.undo_report import undo_report  # Slow to import.
+
     id = open_store(folders := Folders.for_user()).find(id)
     return undo_report(id, ConversationClient(folders, id).undo(force=force))
 

@@ -10,11 +10,6 @@ from orkas_host.cli.shared import options
 from orkas_host.cli.shared.vault import open_connectors
 from orkas_host.connectors import catalogue, placeholders
 from orkas_host.connectors.config_secrets import redacted
-from orkas_host.connectors.display import describe_config
-from orkas_host.connectors.log import last_lines
-from orkas_host.connectors.tool_list import stored_tool_list
-from orkas_host.operations import connector_changes
-from orkas_host.safety.permissions.grants import Grants, granted_connector
 
 _LAZY_COMMANDS = {
     "add": "orkas_host.cli.mcp.add:add",
@@ -45,6 +40,8 @@ def list_command() -> Report:
     \b
     Example: orkas mcp list
     """
+    from orkas_host.connectors.tool_list import stored_tool_list  # Slow to import.
+
     connectors = open_connectors()
     fields, rows = [], [("ID", "TRANSPORT", "TOOLS", "STATE")]
     for each in connectors.all():
@@ -79,6 +76,9 @@ def show(connector: str) -> Report:
     \b
     Example: orkas mcp show time
     """
+    from orkas_host.connectors.display import describe_config  # Slow to import.
+    from orkas_host.safety.permissions.grants import Grants, granted_connector
+
     connectors = open_connectors()
     summary = connectors.find(connector)
     config = connectors.open(summary.id).stored.config
@@ -105,6 +105,8 @@ def logs(connector: str, lines: int) -> Report:
     \b
     Example: orkas mcp logs time
     """
+    from orkas_host.connectors.log import last_lines  # Slow to import.
+
     connectors = open_connectors()
     id = connectors.find(connector).id
     connectors.vault.learn_secrets()
@@ -121,6 +123,8 @@ def enable(connector: str) -> Report:
     \b
     Example: orkas mcp enable time
     """
+    from orkas_host.operations import connector_changes  # Slow to import.
+
     id = connector_changes.set_enabled(open_connectors(), connector, enabled=True)
     return Report({"id": id, "enabled": True}, [f"Enabled {id}."])
 
@@ -134,6 +138,8 @@ def disable(connector: str) -> Report:
     \b
     Example: orkas mcp disable time
     """
+    from orkas_host.operations import connector_changes  # Slow to import.
+
     id = connector_changes.set_enabled(open_connectors(), connector, enabled=False)
     return Report({"id": id, "enabled": False}, [f"Disabled {id}."])
 
@@ -148,6 +154,8 @@ def remove(connector: str, yes: bool) -> Report:
     \b
     Example: orkas mcp remove time
     """
+    from orkas_host.operations import connector_changes  # Slow to import.
+
     id = connector_changes.remove(
         open_connectors(), connector, lambda loss: confirm(f"{loss} Delete it?", yes=yes)
     )

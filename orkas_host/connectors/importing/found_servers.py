@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from orkas_bridge.relay import PROGRAM
+from orkas_bridge.names import PROGRAM
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.containers import with_engine_address

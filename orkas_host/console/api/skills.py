@@ -19,12 +19,12 @@ INDEXING_SECONDS = 5
 
 
 def listing(context: RequestContext, query: str = "") -> Fields:
-    skills = (library := Library(context.folders, os.environ)).for_user()
+    skills = context.skills.current()
     found = skills.everything
     problems = [f"Cannot load {problem.path}: {problem.reason}" for problem in skills.problems]
     if query.strip():
         options = SearchOptions(embedder_for(context.folders, os.environ), INDEXING_SECONDS)
-        found = library.search(skills, query, MAX_RESULTS, options)
+        found = context.skills.search(query, MAX_RESULTS, options)
         problems += dict.fromkeys(options.warnings)
     unmet = readiness_for(context.folders).unmet_by_skill(shown := found[:MAX_LISTED])
     cards = [{**_card(skills, skill), "needs": [need.name for need in unmet[skill.key]]} for skill in shown]
@@ -33,7 +33,7 @@ def listing(context: RequestContext, query: str = "") -> Fields:
 
 def read(context: RequestContext, id: str, path: str = "") -> Fields:
     """Read a skill, even a disabled or shadowed one, since the user reads it in order to decide."""
-    skills = Library(context.folders, os.environ).for_user()
+    skills = context.skills.current()
     skill = skills.find(id)
     text = reading.read_path(skills, skill, path, 0) if path else manifest.read_text(skill.file)
     return {

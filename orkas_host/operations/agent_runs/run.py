@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from orkas_bridge.relay import FILE_VARIABLE
+from orkas_bridge.names import FILE_VARIABLE
 from orkas_host.base.atomic import staging_folder
 from orkas_host.base.command_forwarding import FORWARDED_VARIABLE, proxy_address, refuse_if_forwarded
 from orkas_host.base.folders import Folders, ensure_private_folder

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 
-from orkas_bridge.relay import FILE_VARIABLE
+from orkas_bridge.names import FILE_VARIABLE
 from orkas_host.base.command_forwarding import proxy_address
 from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.errors import OrkasError

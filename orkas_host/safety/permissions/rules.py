@@ -12,7 +12,6 @@ from pathlib import Path
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import read_rule_entries
 from orkas_host.engine.tools import PLUGIN_SEPARATOR, Call, Signature
-from orkas_host.safety.permissions.project_trust import agreed_rules
 from orkas_host.safety.permissions.runs import EVERY_AGENT, parse_project
 
 ALLOW, ASK, DENY = "allow", "ask", "deny"
@@ -89,6 +88,8 @@ def read_rules(folders: Folders, signatures: Sequence[Signature] | None) -> list
 
 
 def project_rules(folders: Folders, workspace: Path) -> list[PolicyRule]:
+    from orkas_host.safety.permissions.project_trust import agreed_rules  # Slow to import.
+
     return [
         rule
         for entries in agreed_rules(folders, str(workspace))

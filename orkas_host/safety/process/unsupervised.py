@@ -17,7 +17,6 @@ from orkas_host.base.typed_json import parse_as
 from orkas_host.safety.permissions.approval_request import ApprovalRequest
 from orkas_host.safety.permissions.approvals import FORMAT, Approvals
 from orkas_host.safety.permissions.file_requests import ChangeOrigin, ask_about_change
-from orkas_host.safety.process.skills_record import finish_abandoned_records
 from orkas_host.safety.sandbox.comparison import Comparison
 from orkas_host.safety.sandbox.paths import Access, PathRules
 
@@ -60,6 +59,8 @@ def comparing(
 
 def ask_about_interrupted(folders: Folders) -> None:
     """Finish the checks whose host was killed."""
+    from orkas_host.safety.process.skills_record import finish_abandoned_records  # Slow to import.
+
     finish_abandoned_records(folders)
     for file in folders.approvals.glob("*.comparison"):
         with suppress(OSError), locked(file.with_suffix(".lock"), wait=False):

@@ -20,7 +20,6 @@ from orkas_host.safety.guard.repos import subfolders
 from orkas_host.safety.permissions.grants import Grant
 from orkas_host.safety.permissions.runs import RUN_VARIABLE, Run
 from orkas_host.safety.process.limits import ResourceLimits
-from orkas_host.safety.sandbox import git_settings
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
 from orkas_host.safety.sandbox.paths import Access, PathRules
 from orkas_host.safety.sandbox.protected import ProtectedPaths
@@ -152,6 +151,8 @@ class SandboxBuilder:
                 yield PrivateMount(target, folder, "")
 
     def _prepare_temp(self) -> str:
+        from orkas_host.safety.sandbox import git_settings  # Slow to import.
+
         temp = self._temp_folder.prepare()
         with self._lock:
             if not self._gitconfig.exists():

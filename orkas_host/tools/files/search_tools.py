@@ -1,27 +1,30 @@
 """The tools `stat_file`, `search_files` and `grep_files`."""
 
+import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from itertools import filterfalse, islice
+from itertools import filterfalse, groupby, islice
 
 import regex
 from anyio.to_thread import run_sync
 
 from orkas_host.base import documents
+from orkas_host.base.decoding import is_binary, text_of
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.globs import matcher, rooted
 from orkas_host.base.text import one_line, pluralize
 from orkas_host.engine.tools import Plan, ToolResult
 from orkas_host.safety.gitignore import FolderEntry, IgnoreRules
 from orkas_host.safety.key_files.workspace import current_key_files
+from orkas_host.safety.sandbox.paths import PATH_ONLY, open_without_links
+from orkas_host.safety.sandbox.spec import PathDescriptors, SandboxSpec
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.files.key_files import permissions_to_open
-from orkas_host.tools.files.paths import MAX_BYTES, SandboxedPath, shown, text_in
+from orkas_host.tools.files.paths import MAX_BYTES, SandboxedPath, shown
 from orkas_host.tools.files.texts import as_read
 from orkas_host.tools.files.walking import entries_in, files_in
 
@@ -31,12 +34,14 @@ MAX_SKIPPED = 3
 AROUND = 150
 SECONDS = 30
 
-IsBarred = Callable[[SandboxedPath], bool]
+_DOCUMENTS = tuple(documents.READERS)
+
+IsBarred = Callable[[str], bool]
 """The callback returns whether a rule keeps the agent from reading a file."""
 
 
 class FileSearchTools:
-    def __init__(self, sandbox: AgentSandbox, read_filter: Callable[[], IsBarred]) -> None:
+    def __init__(self, sandbox: AgentSandbox, read_filter: Callable[[SandboxSpec], IsBarred]) -> None:
         self._sandbox = sandbox
         self._read_filter = read_filter
 
@@ -86,28 +91,29 @@ def _search(pattern: str, target: SandboxedPath) -> str:
     return _listed((shown(file, target.spec.workspace) for file in files), MAX_FILES, "No files match.")
 
 
-def _grep(pattern: str, glob: str, read_filter: Callable[[], IsBarred], target: SandboxedPath) -> str:
+def _grep(
+    pattern: str, glob: str, read_filter: Callable[[SandboxSpec], IsBarred], target: SandboxedPath
+) -> str:
     try:
         compiled = regex.compile(pattern, regex.MULTILINE)
     except (regex.error, RecursionError, OverflowError) as error:
         raise OrkasError("bad_pattern", f"`{pattern[:200]}` is no regular expression: {error}.") from error
     deadline, key_files = time.monotonic() + SECONDS, current_key_files.get()
-    unreadable, with_keys, is_barred = list[str](), list[str](), read_filter()
+    unreadable, with_keys, name = list[str](), list[str](), partial(shown, workspace=target.spec.workspace)
+    is_barred = read_filter(target.spec)
 
     def lines() -> Iterator[str]:
-        for path in filterfalse(os.path.islink, _files(glob, target, deadline)):
-            if is_barred(file := replace(target, real=path, typed=path)):
-                continue
+        for path, text in _texts(_files(glob, target, deadline), is_barred):
             if path != target.real and key_files.is_known(path):
-                with_keys.append(file.shown)
-            elif (text := _text_of(file)) is None:
-                unreadable.append(file.shown)
+                with_keys.append(name(path))
+            elif text is None:
+                unreadable.append(name(path))
             elif not any(_matches(compiled, text, deadline)):
                 continue
             elif path == target.real or not key_files.examine(path):
-                yield from (f"{file.shown}:{each}" for each in _matches(compiled, text, deadline))
+                yield from (f"{name(path)}:{each}" for each in _matches(compiled, text, deadline))
             elif any(_matches(compiled, as_read(text), deadline)):  # A guess must tell nothing of its keys.
-                with_keys.append(file.shown)
+                with_keys.append(name(path))
 
     found = _listed(lines(), MAX_MATCHES, "No lines match.")
     notes = _not_searched(unreadable, f"being binary, a document or over {MAX_BYTES >> 20} MiB")
@@ -121,11 +127,27 @@ def _not_searched(files: list[str], why: str) -> list[str]:
     return [one_line(text)] if files else []
 
 
-def _text_of(file: SandboxedPath) -> str | None:
-    with suppress(OrkasError, OSError):
-        if os.path.splitext(file.real)[1].lower() not in documents.READERS:
-            return as_read(text_in(file.read(), file.typed).text)
-    return None
+def _texts(paths: Iterable[str], is_barred: IsBarred) -> Iterator[tuple[str, str | None]]:
+    """Yield each file's text, or None if it has none. Each folder is opened once, and no link followed."""
+    for folder, files in groupby(filterfalse(is_barred, paths), lambda path: path.rpartition("/")[0]):
+        with suppress(PermissionError, FileNotFoundError), PathDescriptors() as descriptors:
+            handle = descriptors.keep(open_without_links(folder or "/", PATH_ONLY | os.O_DIRECTORY))
+            for path in files:
+                try:
+                    yield path, _text_of(handle, path[len(folder) + 1 :])
+                except OSError as error:
+                    yield from () if error.errno == errno.ELOOP else [(path, None)]
+
+
+def _text_of(folder: int, name: str) -> str | None:
+    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    try:
+        status = os.fstat(descriptor)
+        is_plain = stat.S_ISREG(status.st_mode) and not name.lower().endswith(_DOCUMENTS)
+        data = os.read(descriptor, status.st_size) if is_plain and status.st_size <= MAX_BYTES else None
+    finally:
+        os.close(descriptor)
+    return None if data is None or is_binary(data) else as_read(text_of(data))
 
 
 def _matches(pattern: regex.Pattern[str], text: str, deadline: float) -> Iterator[str]:

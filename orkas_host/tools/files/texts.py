@@ -12,8 +12,6 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
 from orkas_host.base.text import escape_controls
 from orkas_host.engine.tokens import fitting_length
-from orkas_host.safety.process.spawn import Command, try_confined
-from orkas_host.safety.sandbox.backends.choice import choose_backend
 from orkas_host.safety.sandbox.spec import SandboxSpec
 
 CONVERSION_SECONDS = 120
@@ -23,6 +21,9 @@ def text_of_document(
     folders: Folders, spec: SandboxSpec, environment: Mapping[str, str], data: bytes, kind: str
 ) -> str:
     """Extract a document's text, confined, since the parsers are large and the file may be a stranger's."""
+    from orkas_host.safety.process.spawn import Command, try_confined  # Slow to import.
+    from orkas_host.safety.sandbox.backends.choice import choose_backend
+
     command = Command([sys.executable, "-P", "-m", documents.__name__, kind], Path(os.sep), environment)
     spec = replace(spec, variables={})
     return try_confined(command, choose_backend(folders).backend, spec, data, CONVERSION_SECONDS).decode()

@@ -9,11 +9,12 @@ from orkas_host.safety.sandbox.paths import PathRules, open_without_links
 
 
 def entries_in(folder: str, rules: PathRules, ignored: IgnoreRules) -> list[FolderEntry]:
+    prefix = os.path.join(folder, "")
     handle = open_without_links(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         with os.scandir(handle) as found:
             entries = [
-                FolderEntry(os.path.join(folder, each.name), each.is_dir(follow_symlinks=False))
+                FolderEntry(prefix + each.name, each.is_dir(follow_symlinks=False))
                 for each in found
                 if each.name != ".git"
             ]

@@ -35,10 +35,15 @@ class SkillCache(Generic[T]):
 
     def current(self) -> SkillSet[T]:
         with self._load_lock:
-            if self._watcher.changed() or self._skills is None:
-                self._skills = None  # If loading fails, the next call must not serve the old ones.
-                self._skills = self._load(self._watcher.watch)
-            return self._skills
+            changed, skills = self._watcher.take_changed(), self._skills
+            self._skills = None  # If loading fails, the next call must not serve the old ones.
+            if changed and skills:
+                skills = skills.updated(changed, self._watcher.watch)
+            if skills is None:
+                self._watcher.start_over()
+                skills = self._load(self._watcher.watch)
+            self._skills = skills
+            return skills
 
     def search(self, query: str, limit: int, options: SearchOptions) -> list[Skill[T]]:
         with self._search_lock:

@@ -23,6 +23,7 @@ from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.process.spawn import Command, find_program, try_confined
 from orkas_host.safety.sandbox.builder import SandboxBuilder
 from orkas_host.safety.sandbox.failure_diagnosis import CompletedCommand, folders_with_module
+from orkas_host.safety.sandbox.messages import describe_build_sandbox
 from orkas_host.safety.sandbox.request import SandboxRequest
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
 from orkas_host.tools.skills.package_environment import advice_on_imports, with_runtime
@@ -224,7 +225,7 @@ def install_permission(status: SkillStatus, packages: Sequence[Dependency], back
     skill = status.skill
     source = f", from {skill.source.origin}," if skill.source.origin else ""
     heading = f"The skill {skill.id}{source} needs:"
-    details = (heading, *messages.describe_packages(packages), messages.describe_build_sandbox(backend))
+    details = (heading, *messages.describe_packages(packages), describe_build_sandbox(backend))
     return detailed_permission(DEPENDENCIES, f"Install the dependencies of the skill {skill.id}?", details)
 
 

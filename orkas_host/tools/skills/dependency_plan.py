@@ -5,7 +5,7 @@ from functools import partial
 
 from anyio.to_thread import run_sync
 
-from orkas_bridge.relay import FILE_VARIABLE
+from orkas_bridge.names import FILE_VARIABLE
 from orkas_host.base.settings import BUILD_SECONDS
 from orkas_host.dependencies.environments import EnvironmentOwner, are_agreed
 from orkas_host.engine.tools import Permission, Plan, ProgressCallback, ResolvedArgument, ToolResult

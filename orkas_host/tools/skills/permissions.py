@@ -76,23 +76,23 @@ def sandbox_request(skills: SkillSet[T], skill: Skill[T]) -> SandboxRequest:
 
 def _access_to_neighbours(skills: SkillSet[T], skill: Skill[T]) -> Iterator[tuple[str, Access]]:
     source = skill.source
-    others = [other for other in skills.everything if other.source is source and other is not skill]
-    for other in others:
+    for other in (other for other in skills.everything if other.source is source and other is not skill):
         if not skills.may_use(other):
             yield str(other.path), Access.NONE
-        elif not source.origin and _lies_elsewhere(other.folder, source):
+        elif other.may_be_linked and not source.origin and _lies_elsewhere(other.folder, source):
             yield str(other.folder), Access.READ
-    if not source.origin:  # Unrelated skills, which may each keep a key.
-        for folder in (source.root, *(other.folder for other in others)):
-            yield from ((path, Access.NONE) for path in files.private_files_in(folder))
+        if other.private_files and not source.origin:  # Unrelated skills may each keep a key.
+            yield from ((f"{other.folder}/{name}", Access.NONE) for name in other.private_files)
+    yield from (
+        (path, Access.NONE) for path in ([] if source.origin else files.private_files_in(source.root))
+    )
 
 
 def _linked_custom_skills(skills: SkillSet[T]) -> Iterator[str]:
     """Yield the real paths of custom skills. Agents read them and grants cover them, wherever they lie."""
-    custom = [skill for skill in skills.everything if skill.tier == "custom"]
-    if custom:
-        yield os.path.realpath(custom[0].source.root)
-    for skill in custom:
+    if first := next((skill for skill in skills.everything if skill.tier == "custom"), None):
+        yield os.path.realpath(first.source.root)
+    for skill in (skill for skill in skills.everything if skill.may_be_linked and skill.tier == "custom"):
         if _lies_elsewhere(skill.file, skill.source):
             yield from map(os.path.realpath, (skill.folder, skill.file))
 

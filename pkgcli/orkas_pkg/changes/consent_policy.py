@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.dependencies.messages import describe_build_sandbox
 from orkas_host.packages import messages
 from orkas_host.packages.records import PluginServer
 from orkas_host.safety.permissions.callers import caller
 from orkas_host.safety.permissions.runs import USER
+from orkas_host.safety.sandbox.messages import describe_build_sandbox
 from orkas_host.safety.sandbox.spec import UNCONFINED, Backend
 from orkas_pkg.changes import consent
 from orkas_pkg.changes.context import ChangeContext

@@ -1,4 +1,4 @@
-"""Define `orkas-pkg`, which is also `orkas pkg`, and its commands that install, show and remove."""
+"""Define `orkas-pkg`, which is also `orkas pkg`, and its commands that show and run."""
 
 import sys
 from dataclasses import asdict, replace
@@ -10,14 +10,14 @@ from orkas_host.base.command_forwarding import exit_if_forwarded
 from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import CONTEXT_SETTINGS, LazyGroup, Report, prints_report, run_command
 from orkas_host.packages.registry import Registry
-from orkas_pkg import lifecycle
-from orkas_pkg.cli import options, outcomes
+from orkas_pkg.cli import options
 from orkas_pkg.cli import reports as package_reports
-from orkas_pkg.install import install
-from orkas_pkg.releases import typed_spec
 
 _MAINTENANCE = ("deps", "doctor", "lock", "outdated", "rollback", "sync", "update", "verify")
 _LAZY_COMMANDS = {name: f"orkas_pkg.cli.maintenance:{name}" for name in _MAINTENANCE} | {
+    **{name: f"orkas_pkg.cli.changes:{name}" for name in ("disable", "enable", "remove")},
+    "alias": "orkas_pkg.cli.changes:alias_command",
+    "install": "orkas_pkg.cli.changes:install_command",
     "build-skill": "orkas_pkg.cli.skill_deps:build_skill",
     "config": "orkas_pkg.cli.settings:config",
     "market": "orkas_pkg.cli.market:market",
@@ -33,39 +33,6 @@ def pkg() -> None:
     \b
     Example: orkas pkg install anthropics/skills
     """
-
-
-@pkg.command("install")
-@click.argument("source")
-@click.option("--name", help="Name the package. The default is the repo's name.")
-@click.option("--ref", help="Install this branch, tag or commit, not the default branch.")
-@click.option("--skill", "skills", multiple=True, help="Install only this skill. May be repeated.")
-@options.aliases
-@options.yes
-@options.no_deps
-@prints_report
-def install_command(
-    source: str,
-    name: str | None,
-    ref: str | None,
-    skills: tuple[str, ...],
-    aliases: dict[str, str],
-    yes: bool,
-    no_deps: bool,
-) -> Report:
-    """Install the skills, commands and plugins in SOURCE. It asks before it adds dependencies or servers.
-
-    SOURCE is owner/repo on GitHub, an https or ssh URL, a URL from a browser, npm:NAME, pypi:NAME,
-    a .zip or .skill file, or the path of a repo or a folder. A repo may end in #REF or @SKILL.
-
-    \b
-    Examples: orkas pkg install anthropics/skills --skill pdf
-              orkas pkg install simonw/files-to-prompt
-              orkas pkg install npm:prettier
-    """
-    context = options.current_context(yes=yes, no_deps=no_deps)
-    spec = typed_spec(source, ref, skills)
-    return outcomes.installed(context, install(context, spec, name, aliases))
 
 
 @pkg.command("list")
@@ -100,51 +67,6 @@ def info(name: str) -> Report:
     return replace(report, lines=[*report.lines, *package_reports.declarations(package)])
 
 
-@pkg.command()
-@options.package
-@options.yes
-@prints_report
-def enable(name: str, yes: bool) -> Report:
-    """Bring back a disabled package's skills and commands.
-
-    \b
-    Example: orkas pkg enable files-to-prompt
-    """
-    result = lifecycle.set_enabled(options.current_context(yes=yes), name, enabled=True)
-    return outcomes.with_message(result, f"Enabled {name}.")
-
-
-@pkg.command()
-@options.package
-@prints_report
-def disable(name: str) -> Report:
-    """Hide a package's skills and commands, and keep its files.
-
-    \b
-    Example: orkas pkg disable files-to-prompt
-    """
-    result = lifecycle.set_enabled(options.current_context(), name, enabled=False)
-    return outcomes.with_message(result, f"Disabled {name}.")
-
-
-@pkg.command("alias")
-@options.package
-@click.argument("command")
-@click.argument("alias")
-@click.option("--force", is_flag=True, help="Use ALIAS even if a system command has that name.")
-@prints_report
-def alias_command(name: str, command: str, alias: str, force: bool) -> Report:
-    """Put the package NAME's COMMAND on your PATH under the name ALIAS.
-
-    \b
-    Example: orkas pkg alias bats-core bats bats-latest
-    """
-    context = options.current_context()
-    result = lifecycle.set_alias(context, name, command, alias, force=force)
-    notes = package_reports.command_notes(context.folders, result.package)
-    return outcomes.with_message(result, f"{alias} now runs {command} of {name}.", *notes)
-
-
 @pkg.command("exec", context_settings={"allow_interspersed_args": False})
 @options.package
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
@@ -159,19 +81,6 @@ def exec_command(name: str, command: tuple[str, ...]) -> None:
     if not (argv := command[1:] if command[0] == "--" else command):
         raise click.UsageError("Give a command after --.")
     sys.exit(run_in_environment(Folders.for_user(), name, argv))
-
-
-@pkg.command()
-@options.package
-@options.yes
-@prints_report
-def remove(name: str, yes: bool) -> Report:
-    """Remove a package. Files that you changed or added in it are saved, and it says where.
-
-    \b
-    Example: orkas pkg remove files-to-prompt
-    """
-    return outcomes.removed(name, lifecycle.remove(options.current_context(yes=yes), name))
 
 
 def main() -> None:

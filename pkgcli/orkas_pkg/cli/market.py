@@ -9,10 +9,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import CONTEXT_SETTINGS, Report, format_table, prints_report
 from orkas_host.base.text import pluralize
 from orkas_host.packages.registry import Registry
-from orkas_pkg import lifecycle
-from orkas_pkg.cli import options, outcomes
-from orkas_pkg.cli.reports import omissions
-from orkas_pkg.install import install
+from orkas_pkg.cli import options
 from orkas_pkg.markets.listing import Market
 from orkas_pkg.markets.store import Markets
 from orkas_pkg.sources.parse import parse
@@ -53,6 +50,8 @@ def update(name: str | None) -> Report:
     \b
     Example: orkas market update
     """
+    from orkas_pkg.cli import outcomes  # Slow to import.
+
     markets = Markets(options.current_context())
 
     def refresh(each: str) -> Report:
@@ -127,6 +126,9 @@ def install_command(
     \b
     Example: orkas market install frontend-design
     """
+    from orkas_pkg.cli import outcomes
+    from orkas_pkg.install import install  # Slow to import.
+
     context = options.current_context(yes=yes, no_deps=no_deps)
     listing, found = Markets(context).find(plugin)
     result = install(context, listing.spec_for(found), name or found.name, aliases)
@@ -143,6 +145,9 @@ def remove(name: str, yes: bool) -> Report:
     \b
     Example: orkas market remove claude-plugins-official
     """
+    from orkas_pkg import lifecycle  # Slow to import.
+    from orkas_pkg.cli import outcomes
+
     context = options.current_context(yes=yes)
     markets = Markets(context)
     packages = Registry(context.folders).read_all()[0]
@@ -164,6 +169,8 @@ def _summary(market: Market) -> dict[str, object]:
 
 
 def _added_report(market: Market) -> Report:
+    from orkas_pkg.cli.reports import omissions  # Slow to import.
+
     lines = [
         f"{market.name} lists {pluralize(len(market.plugins), 'plugin')}. Next: orkas market search QUERY"
     ]

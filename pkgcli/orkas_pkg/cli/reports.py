@@ -11,11 +11,9 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, format_table
 from orkas_host.base.text import pluralize
 from orkas_host.packages.messages import describe_declarations
-from orkas_host.packages.readiness import readiness_for
 from orkas_host.packages.records import Omission, Release
 from orkas_host.packages.registry import Package
 from orkas_host.packages.shell_path import path_advice
-from orkas_pkg.commands.launchers import ready_programs
 from orkas_pkg.commands.shims import Shims
 from orkas_pkg.sources.source import is_archive_name
 from orkas_skills.names import normalise
@@ -115,6 +113,8 @@ def details(folders: Folders, package: Package, headline: Sequence[str]) -> Repo
 
 
 def readiness(folders: Folders, package: Package) -> list[str]:
+    from orkas_host.packages.readiness import readiness_for  # Slow to import.
+
     skills = [skill for skill in skills_in([package.skill_source]).everything if skill.kind == "skill"]
     ready = sum(map(readiness_for(folders).is_ready, skills))
     line = f"Ready to run: {ready} of {pluralize(len(skills), 'skill')}."
@@ -133,6 +133,8 @@ def connectors(package: Package) -> list[str]:
 
 
 def command_notes(folders: Folders, package: Package) -> Iterator[str]:
+    from orkas_pkg.commands.launchers import ready_programs  # Slow to import.
+
     for clash in Shims(folders, package.name).clashes(package.record):
         fix = shlex.join(["orkas", "pkg", "alias", package.name, clash.command, clash.alias])
         yield f"No shim for {clash.command}: {clash.reason}. To have one, run: {fix}"
@@ -141,6 +143,8 @@ def command_notes(folders: Folders, package: Package) -> Iterator[str]:
 
 
 def dependency_notes(package: Package) -> list[str]:
+    from orkas_pkg.commands.launchers import ready_programs  # Slow to import.
+
     if not package.runtime.is_pending:
         servers = ", ".join(server.name for server in package.record.waiting_servers)
         return (

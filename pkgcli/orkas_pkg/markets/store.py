@@ -19,7 +19,6 @@ from orkas_host.base.typed_json import parse_as
 from orkas_host.safety.permissions.callers import caller
 from orkas_host.safety.permissions.runs import USER
 from orkas_pkg.backup import set_aside
-from orkas_pkg.changes import consent
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.markets.listing import Market, MarketPlugin, read_market
 from orkas_pkg.plugins.formats import MARKETPLACES
@@ -132,6 +131,8 @@ class Markets:
 
     def _approve(self, name: str, question: str) -> None:
         """A marketplace decides what the user's next install or update brings, so an agent must ask."""
+        from orkas_pkg.changes import consent  # Slow to import.
+
         if caller(self._folders) != USER:
             consent.ask(self._context, name, question)
 

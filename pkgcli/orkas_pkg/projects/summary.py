@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from orkas_host.base.folders import Folders
 from orkas_host.base.project_root import MANIFEST
 from orkas_host.base.text import pluralize, shorten
-from orkas_host.dependencies.messages import describe_build_sandbox, describe_packages
+from orkas_host.dependencies.messages import describe_packages
 from orkas_host.packages.messages import describe_declarations
 from orkas_host.projects.manifest import RequestedRights
 from orkas_host.projects.project import Project, ProjectPart
 from orkas_host.safety.network.hosts import describe_pattern
 from orkas_host.safety.permissions.rules import parse_project_rules
+from orkas_host.safety.sandbox.messages import describe_build_sandbox
 from orkas_host.safety.sandbox.spec import Backend
 from orkas_pkg.projects.plan import InstallPlan
 
