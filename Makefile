@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test test-full test-programs test-agents lint demo bench bench-scale bench-network bench-cli bench-registries bench-mcp bench-engine bench-search bench-knowledge bench-skills lock
+.PHONY: test test-full test-programs test-agents lint demo bench bench-scale bench-workloads bench-network bench-cli bench-registries bench-mcp bench-engine bench-search bench-knowledge bench-skills lock
 
 test: test-programs
 	$(BIN)/pytest -n auto --quick
@@ -37,7 +37,10 @@ bench: $(READY)
 	$(BIN)/python benchmarks/projects.py --peer .venv/peers/node_modules/.bin/skills "$(REPO)"
 
 bench-scale: $(READY)
-	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/scale.py "$(REPO)"
+
+bench-workloads: $(READY)
+	$(BIN)/python benchmarks/workloads.py "$(REPO)"
 
 bench-network: $(READY)
 	npm install --silent --no-save --prefix .venv/peers skills@1.7.4 @anthropic-ai/sandbox-runtime@0.0.84
@@ -55,7 +58,9 @@ bench-mcp: $(READY)
 	bash .ci/mcp-peers
 	$(BIN)/uv venv --quiet --allow-existing .venv/fastmcp
 	$(BIN)/uv pip install --quiet --python .venv/fastmcp fastmcp==4.2.12
+	npm install --silent --no-save --ignore-scripts --prefix .venv/gateway supergateway@4.0.0
 	$(BIN)/python benchmarks/connectors.py --fastmcp .venv/fastmcp/bin/python \
+		--gateway .venv/gateway/node_modules/.bin/supergateway \
 		--server .venv/mcp-peers/node_modules/.bin/mcp-server-everything
 
 bench-engine: $(READY)

@@ -3,7 +3,9 @@
 import argparse
 import json
 import os
+import socket
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -23,6 +25,15 @@ TURNS, CALLS_PER_TURN = 40, 50
 CONNECTS = 9
 AGENTS, CALLS_PER_AGENT, WAVES = 50, 200, 5
 MAX_MEGABYTES = 200
+GATEWAY_OPTIONS = (
+    "--outputTransport",
+    "streamableHttp",
+    "--stateful",
+    "--logLevel",
+    "none",
+    "--port",
+    "{port}",
+)
 
 RULES = """
 [[rules]]
@@ -56,6 +67,27 @@ class Route:
         assert result.content[0].text == f"Echo: {message}", result
 
 
+class HttpRoute(Route):
+    """The Node gateways serve only HTTP. The command has `{port}` in the place of their port."""
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[Client]:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        argv, quiet = [each.format(port=port) for each in self.argv], subprocess.DEVNULL
+        with subprocess.Popen(argv, env=environment(self.home), stdout=quiet, stderr=quiet) as gateway:
+            try:
+                while not any(
+                    each.laddr.port == port for each in psutil.Process(gateway.pid).net_connections()
+                ):
+                    await anyio.sleep(0.01)
+                async with Client(f"http://127.0.0.1:{port}/mcp", mode="legacy") as client:
+                    await client.list_tools()
+                    yield client
+            finally:
+                gateway.terminate()
+
+
 def bridge(home: Path, agent: str = "bench") -> Route:
     return Route(["orkas-bridge", "--agent", agent], home)
 
@@ -80,13 +112,18 @@ async def time_calls(routes: dict[str, Route]) -> bool:
                 seconds.append(time.perf_counter() - start)
             return statistics.median(seconds)
 
-        return report("One call", await medians(routes, timed, TURNS), 0.6)
+        return report("One call", await medians(routes, timed, TURNS), 0.5)
 
 
 async def time_connect(route: Route) -> float:
     start = time.perf_counter()
     async with route.connected():
         return time.perf_counter() - start
+
+
+async def time_first_connection(route: Route) -> float:
+    run(["orkas", "service", "stop"], route.home)
+    return await time_connect(route)
 
 
 async def time_cold_start(route: Route) -> float:
@@ -120,7 +157,7 @@ async def load_test(home: Path) -> bool:
     return max(sizes) < MAX_MEGABYTES
 
 
-async def measure(home: Path, server: str, python: str) -> bool:
+async def measure(home: Path, server: str, python: str, gateway: str) -> bool:
     (home / "work").mkdir()
     run(["orkas", "mcp", "add", "everything", "--shared", "--", server], home)
     run(["orkas", "grants", "add", "--agent", "all", "--connector", "everything"], home)
@@ -128,12 +165,16 @@ async def measure(home: Path, server: str, python: str) -> bool:
     routes = {
         "orkas": bridge(home),
         "fastmcp": Route([python, str(Path(__file__).with_name("proxy.py")), server], home),
+        "supergateway": HttpRoute([gateway, "--stdio", server, *GATEWAY_OPTIONS], home),
     }
     with_floor = routes | {"the server itself": Route([server], home)}
     return all(
         [
             await time_calls(with_floor),
             report("Connect", await medians(with_floor, time_connect, CONNECTS), 0.1),
+            report(
+                "Connect, with no service", await medians(with_floor, time_first_connection, CONNECTS), 0.33
+            ),
             report("Cold start, to the first result", await medians(with_floor, time_cold_start, CONNECTS)),
             await load_test(home),
         ]
@@ -144,10 +185,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--server", type=os.path.abspath, required=True, help="mcp-server-everything")
     parser.add_argument("--fastmcp", type=os.path.abspath, required=True, help="a Python that has fastmcp")
+    parser.add_argument("--gateway", type=os.path.abspath, required=True, help="the Node gateway")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
         try:
-            sys.exit(not anyio.run(measure, Path(home), arguments.server, arguments.fastmcp))
+            sys.exit(
+                not anyio.run(measure, Path(home), arguments.server, arguments.fastmcp, arguments.gateway)
+            )
         finally:
             run(["orkas", "service", "stop"], Path(home))
 

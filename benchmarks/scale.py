@@ -26,7 +26,11 @@ from orkas_host.cli.main import orkas
 from run import environment, run
 
 ROUNDS = 7
-MAX_GROWTH = 2
+MAX_GROWTH, MAX_LINEAR_GROWTH = 2, 10
+LINEAR = re.compile(
+    r"orkas (\w+ list|pkg (lock|sync|doctor))|page (connectors|conversations|packages|skills)$"
+)
+"""These show or handle every item."""
 READS = """
     --help; agent list; agent show member0; approvals list; audit; config; conversation list
     conversation show {conversation}; embeddings show; grants list; kb list; kb search design; market list
@@ -52,8 +56,11 @@ CHANGES = """
     provider add x --api openai --model x --base-url http://127.0.0.1:1 --key-stdin; provider remove x
     skill disable hello; skill enable hello; skill link hello --agent codex; skill unlink hello --agent codex
     secret rotate-key; conversation fork {conversation}; conversation remove {newest}
+    conversation stop {conversation}; memory edit profile --stdin; memory erase --profile --yes
+    skill new x{unique} --description x; exec --agent x -- true; setup --yes --no-model; uninstall --yes
+    service stop
 """
-"""These leave the home as they have found it."""
+"""Each of these can be repeated after the last."""
 TOOLS = {
     "search_skills": {"query": "design a page"},
     "read_skill": {"skill": "hello"},
@@ -186,7 +193,8 @@ def rows(seconds: dict[str, list[float]]) -> Iterator[tuple[float, str]]:
     floor = statistics.mean(seconds[FLOOR])
     targets = {f"orkas {line}": 2.5 for line in listed(READS)} | {"orkas skill run hello hello.sh": 4}
     for name, (usual, large) in seconds.items():
-        over = max(large / usual / MAX_GROWTH, usual / floor / targets[name] if name in targets else 0)
+        growth = MAX_LINEAR_GROWTH if LINEAR.match(name) else MAX_GROWTH
+        over = max(large / usual / growth, usual / floor / targets[name] if name in targets else 0)
         floors = f"{usual / floor:7.1f}" if name.startswith("orkas") else " " * 7
         times = f"{usual * 1000:7.0f} {large * 1000:7.0f} {large / usual:7.1f}"
         yield over, f"{times} {floors}  {name}{'  MISSED' if over > 1 else ''}"

@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import anyio
@@ -29,6 +30,7 @@ from run import environment, medians, report, run
 from scale import connected
 
 ROUNDS = 15
+OTHER_AGENT = "mkfifo in; cat call.json in | orkas-bridge --agent b | (head -n 2 > reply.json; : > in); rm in"
 IGNORED = "".join(f"*.ending{n}\nfolder{n}/\n" for n in range(25))
 HELLO = {"skill": "hello", "script": "hello.sh"}
 HANDSHAKE = (
@@ -106,16 +108,17 @@ async def full_workspaces(scratch: Path, _corpus: Corpus) -> AsyncIterator[Resul
         "600 repos": ("work", repos[600]),
         "a home of 1,000 entries": ("", entries),
     }
-    for name, (place, files) in works.items():
+    for backend, (name, (place, files)) in product(("bubblewrap", "landlock"), works.items()):
         async with AsyncExitStack() as stack:
             cases = {}
             for case, (folder, content) in {name: (place, files), "empty": ("work", {"a": ""})}.items():
-                write(folders_in(home := scratch / name / case).custom_skills, hello())
+                write(folders_in(home := scratch / backend / name / case).custom_skills, hello())
+                run(["orkas", "config", "confinement.backend", backend], home)
                 cases[case] = (
                     await stack.enter_async_context(connected(home, write(home / folder, content))),
                 )
             yield (
-                "A script's start",
+                f"A script's start under {backend}",
                 await in_turns(cases, lambda _, agent: timed(agent, "run_skill", HELLO)),
                 2,
             )
@@ -171,16 +174,15 @@ async def large_messages(home: Path, _corpus: Corpus) -> AsyncIterator[Result]:
                     )
                 },
             )
-            line = "mkfifo in; (cat call.json; cat in) | orkas-bridge --agent b | (head -n 2 > reply.json; : > in); rm in"
             waits = []
-            async with await anyio.open_process(["sh", "-c", line], cwd=work, env=environment(home)) as other:
+            async with await anyio.open_process(
+                ["sh", "-c", OTHER_AGENT], cwd=work, env=environment(home)
+            ) as other:
                 while other.returncode is None:
                     waits.append(await timed(agent, "read_skill", {"skill": "hello"}))
             peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{service.pid}/status").read_text())[1]
             size = (work / "reply.json").stat().st_size
-            print(
-                f"After {name}, the reply had {size:,} bytes, and the service's peak was {int(peak) >> 10} MiB"
-            )
+            print(f"With {name}: {size:,} bytes came back, at a peak of {int(peak) >> 10} MiB")
             yield f"The longest stall beside {name}", {"stall": max(waits), "allowed": 0.1}, 1
 
 

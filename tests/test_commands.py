@@ -94,7 +94,7 @@ def test_setting_a_value_keeps_the_rest_of_the_file(machine):
         "limits.processes": 2000,
         "limits.temp": 20_000,
         "limits.output": 2000,
-        "audit.size": 1000,
+        "audit.size": 0,
         "checkpoints.size": 1000,
         "checkpoints.file_size": 50,
         "checkpoints.days": 14,

@@ -9,7 +9,6 @@ from functools import partial
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.agent.checkpointing import Checkpointer
 from orkas_host.agent.services import AgentServices
 from orkas_host.agent.turn import Turn
 from orkas_host.agent.undo import UndoResult, undo_turn
@@ -40,6 +39,8 @@ class Conversation:
     """A conversation stays open, as one run, while it has a turn, a job or a follower."""
 
     def __init__(self, services: AgentServices, id: str, on_close: Callable[[], object]) -> None:
+        from orkas_host.agent.checkpointing import Checkpointer  # Slow to import.
+
         self.id = id
         self.bus = Bus(services.folders, id, self._start_due_turns, services.tools.describe_failure)
         self.room = self.bus.room

@@ -134,7 +134,7 @@ OUTPUT_LIMIT = Setting(
     "limits.output", 2000, _MEBIBYTES, "MiB of saved output that is kept", can_widen_rights=True
 )
 AUDIT_SIZE = Setting(
-    "audit.size", 1000, _MEBIBYTES, "MiB of the audit log that are kept", can_widen_rights=True
+    "audit.size", 0, _whole_number, "MiB of the audit log that are kept, or 0 for all", can_widen_rights=True
 )
 SETTINGS = {value.key: value for value in [*globals().values()] if isinstance(value, Setting)}
 

@@ -4,7 +4,8 @@ Nearly every command needs this, and importing pydantic would add over half to a
 """
 
 from collections.abc import Sequence
-from dataclasses import MISSING, fields, is_dataclass
+from dataclasses import MISSING, Field, fields, is_dataclass
+from functools import cache
 from types import UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -20,9 +21,9 @@ def parse_as(kind: type[T], value: object) -> T:
 
 
 def _convert(kind: Any, value: Any, where: str) -> Any:
-    container, inner = get_origin(kind), get_args(kind)
-    if kind is Any:
+    if kind is Any or type(value) is kind:
         return value
+    container, inner = get_origin(kind), get_args(kind)
     if container is UnionType:  # Only `X | None` is supported.
         return None if value is None else _convert(inner[0], value, where)
     if container in (tuple, list, Sequence):
@@ -42,13 +43,18 @@ def _convert(kind: Any, value: Any, where: str) -> Any:
 
 
 def _build(kind: Any, given: dict[str, Any], prefix: str) -> Any:
-    known = {field.name: field for field in fields(kind)}
+    known = _fields_of(kind)
     for name in given.keys() - known.keys():
         raise ValueError(f"{prefix}{name} is not a field; those are {', '.join(known)}")
     for name in known.keys() - given.keys():
         if known[name].default is known[name].default_factory is MISSING:
             raise ValueError(f"{prefix}{name} is missing")
     return kind(**{name: _convert(known[name].type, value, prefix + name) for name, value in given.items()})
+
+
+@cache
+def _fields_of(kind: Any) -> dict[str, Field[Any]]:
+    return {field.name: field for field in fields(kind)}
 
 
 def _require(kind: type, value: object, where: str) -> Any:

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -16,7 +16,6 @@ from orkas_host.safety.gitignore import IgnoreRules
 from orkas_host.safety.sandbox.paths import Access, PathRules
 from orkas_host.safety.sandbox.protected import ProtectedPaths
 from orkas_host.tools.files.walking import entries_in
-from orkas_skills.tiers import Watch
 
 FORMAT = 1
 MAX_FILES = 100_000
@@ -62,7 +61,7 @@ class SourceFiles:
 
     roots: Sequence[str]
     protected: ProtectedPaths
-    watch: Watch
+    watch: Callable[[str], object]
     versions: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)

@@ -11,7 +11,6 @@ from orkas_host.base.settings import MEMORY
 from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
 from orkas_host.memory.entry_search import search
 from orkas_host.memory.notes import NoteStore
-from orkas_host.memory.screening import screening_problem
 from orkas_host.search.embedding import SearchOptions
 
 RESULTS = 10
@@ -54,6 +53,8 @@ class MemoryTools:
         return f"That is in the {store.kind} already, so nothing has changed."
 
     def _search(self, query: str) -> str:
+        from orkas_host.memory.screening import screening_problem  # Slow to import.
+
         files = {str(file): file for store in self._stores.values() for file in (store.file, store.older)}
         hits = search(self._folders, self._reader, files.values(), query, RESULTS, self._search_options())
         lines = [f"- {files[hit.source].stem}: {hit.text}" for hit in hits if not screening_problem(hit.text)]

@@ -18,7 +18,6 @@ from orkas_host.safety.permissions.runs import USER, Run
 from orkas_host.safety.sandbox.protected import ProtectedPaths
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.tools.signatures import ALL_SIGNATURES, SEARCH_KNOWLEDGE
-from orkas_skills.tiers import watch_nothing
 
 
 def add(
@@ -36,7 +35,7 @@ def add(
     with sources.changing_added_paths(folders) as added:
         new = set(reals).difference(added)
         added += reals
-        SourceFiles(added, protected, watch_nothing)  # This raises if there are too many files.
+        SourceFiles(added, protected, lambda _folder: None)  # This raises if there are too many files.
     with closing(KnowledgeBase(folders)) as knowledge:
         contents = knowledge.update(os.environ, options, retry=reals)
     unread = {*contents.problems, *contents.left_out}

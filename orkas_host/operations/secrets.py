@@ -10,7 +10,6 @@ from orkas_host.base.secret_table import MIN_LENGTH, MIN_TOKEN_LENGTH
 from orkas_host.base.text import did_you_mean
 from orkas_host.connectors import placeholders
 from orkas_host.connectors.config import ConnectorConfig
-from orkas_host.connectors.project_servers import hosts_for_secret
 from orkas_host.connectors.stand_ins import has_proxy, proposed_for, with_secret
 from orkas_host.connectors.store import Connectors, StoredConnector
 from orkas_host.packages.registry import Registry
@@ -54,6 +53,8 @@ class Secrets:
         choose_hosts: ChooseHosts = lambda proposed: proposed,
     ) -> tuple[str, GivenSecret]:
         """Store a secret, which is read after all other checks. Return its owner and how it was stored."""
+        from orkas_host.connectors.project_servers import hosts_for_secret  # Slow to import.
+
         require_user(self._folders, "set a secret")
         owner = self._resolve_owner(given, name)
         check_secret(value := read_value())

@@ -11,7 +11,7 @@ from pathlib import Path
 from orkas_host.base.atomic import write_atomically
 from orkas_host.base.folders import Folders
 from orkas_host.base.locks import locked
-from orkas_host.packages.registry import SECRETS_VARIABLE, Registry, secrets_hook
+from orkas_host.packages.registry import SECRETS_VARIABLE, Package, Registry, secrets_hook
 
 _HELPER = "orkas_host.app.with_secrets"
 
@@ -57,12 +57,17 @@ def remove_hook(folders: Folders, package: str) -> None:
 
 
 def add_missing_hooks(folders: Folders) -> None:
+    for package in Registry(folders).read_all()[0]:
+        add_missing_hook(folders, package)
+
+
+def add_missing_hook(folders: Folders, package: Package) -> None:
     """A package that has secrets has its hook already, and one without commands needs none."""
-    for package in (each.name for each in Registry(folders).read_all()[0] if each.record.release.programs):
+    if package.record.release.programs:
         with locked(folders.locks / "hooks"):
-            wanted = _text(folders, package, False)
-            if (present := _read(folders, package)) != wanted and not present.startswith("exec "):
-                write_atomically(_file_of(folders, package), wanted)
+            wanted = _text(folders, package.name, False)
+            if (present := _read(folders, package.name)) != wanted and not present.startswith("exec "):
+                write_atomically(_file_of(folders, package.name), wanted)
 
 
 def _file_of(folders: Folders, package: str) -> Path:

@@ -14,7 +14,6 @@ from orkas_host.base.terminal import Report, format_table, prints_report
 from orkas_host.cli.agent.allow_lists import describe_lists, format_patterns, with_allow_list_options
 from orkas_host.cli.shared import completions
 from orkas_host.groupchat.members import MAX_INSTRUCTIONS, Member, Members
-from orkas_host.operations import agent_connections
 from orkas_host.safety.permissions.allow_lists import AllowLists, Patterns
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -139,6 +138,8 @@ def list_command() -> Report:
     \b
     Example: orkas agent list
     """
+    from orkas_host.operations import agent_connections  # Slow to import.
+
     lists = AllowLists(folders := Folders.for_user())
     members = {member.name.casefold(): member for member in Members(folders).all()}
     connected = {each.runs_as.casefold() for each in agent_connections.connections(folders) if not each.fault}

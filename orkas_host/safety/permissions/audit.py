@@ -111,7 +111,8 @@ class Audit:
 
     def _prune(self, today: Path) -> None:
         """Delete the oldest files. A busy day is split, so that no deletion takes much of the log."""
-        room = AUDIT_SIZE.read(self._folders) << 20
+        if not (room := AUDIT_SIZE.read(self._folders) << 20):
+            return
         if today.stat().st_size > room // MIN_FILES:
             today.rename(today.with_suffix(f".{time.time_ns()}.jsonl"))
         for file in sorted(self._folders.audit.glob("*.jsonl"), reverse=True):

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from orkas_host.base.errors import ConsentNeededError, OrkasError, code_of, describe_error
 from orkas_host.base.folders import Folders
-from orkas_host.packages.hooks import add_missing_hooks
+from orkas_host.packages.hooks import add_missing_hook
 from orkas_host.packages.links import SkillLinks
 from orkas_host.packages.records import Record
-from orkas_host.packages.registry import Package, Registry
+from orkas_host.packages.registry import Package, Registry, read_package
 from orkas_pkg import backup
 from orkas_pkg.changes import prune
 from orkas_pkg.changes.activate import activate
@@ -74,7 +74,7 @@ def clean_up(folders: Folders, name: str) -> list[Path]:
     with suppress(OSError, OrkasError):
         SkillLinks(folders).refresh()
     with suppress(OSError, OrkasError):
-        add_missing_hooks(folders)
+        add_missing_hook(folders, read_package(folders.packages / name))
     with suppress(OSError, OrkasError):
         with shims_lock(folders):
             remove_dead_links(folders)

@@ -3,7 +3,6 @@
 import click
 
 from orkas_host.base.terminal import Report, prints_report
-from orkas_pkg import lifecycle
 from orkas_pkg.cli import options, outcomes
 from orkas_pkg.cli import reports as package_reports
 from orkas_pkg.install import install
@@ -53,6 +52,8 @@ def enable(name: str, yes: bool) -> Report:
     \b
     Example: orkas pkg enable files-to-prompt
     """
+    from orkas_pkg import lifecycle  # Slow to import.
+
     result = lifecycle.set_enabled(options.current_context(yes=yes), name, enabled=True)
     return outcomes.with_message(result, f"Enabled {name}.")
 
@@ -66,6 +67,8 @@ def disable(name: str) -> Report:
     \b
     Example: orkas pkg disable files-to-prompt
     """
+    from orkas_pkg import lifecycle  # Slow to import.
+
     result = lifecycle.set_enabled(options.current_context(), name, enabled=False)
     return outcomes.with_message(result, f"Disabled {name}.")
 
@@ -82,6 +85,8 @@ def alias_command(name: str, command: str, alias: str, force: bool) -> Report:
     \b
     Example: orkas pkg alias bats-core bats bats-latest
     """
+    from orkas_pkg import lifecycle  # Slow to import.
+
     context = options.current_context()
     result = lifecycle.set_alias(context, name, command, alias, force=force)
     notes = package_reports.command_notes(context.folders, result.package)
@@ -98,4 +103,6 @@ def remove(name: str, yes: bool) -> Report:
     \b
     Example: orkas pkg remove files-to-prompt
     """
+    from orkas_pkg import lifecycle  # Slow to import.
+
     return outcomes.removed(name, lifecycle.remove(options.current_context(yes=yes), name))

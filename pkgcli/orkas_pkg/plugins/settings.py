@@ -6,13 +6,11 @@ from functools import partial
 
 from orkas_host.connectors.plugin_servers import installed_server
 from orkas_host.connectors.store import Connectors
-from orkas_host.connectors.user_input import config_warnings
 from orkas_host.operations.secrets import Secrets
 from orkas_host.packages.records import PluginSetting
 from orkas_host.packages.registry import Package, Registry
 from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.vault.store import Vault
-from orkas_pkg.changes.apply import apply_change
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.plan import PackageChange
 
@@ -31,6 +29,8 @@ class PluginSettings:
         return defaults | self.package.record.settings | stored
 
     def change(self, read_values: Callable[[], Mapping[PluginSetting, str]]) -> None:
+        from orkas_pkg.changes.apply import apply_change  # Slow to import.
+
         def make_plan() -> PackageChange:
             now = Registry(self._context.folders).get(self.package.name)
             plain = {each.key: text for each, text in values.items() if not each.is_sensitive}
@@ -45,6 +45,8 @@ class PluginSettings:
 
     def connector_warnings(self) -> Iterator[str]:
         """Say what the connectors need, beside these settings."""
+        from orkas_host.connectors.user_input import config_warnings  # Slow to import.
+
         stored = self._secrets.all()
         for id, server in self.package.connectors.items():
             met = [*self.known, *(name for owner, name in stored if owner in (id, self.package.name))]
