@@ -9,10 +9,11 @@ from orkas_host.base.names import short_name
 from orkas_host.connectors.tool_list import Definition, ToolList, tool_list_path
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.search.index import Index, Passage
-from orkas_host.search.tokenizer import words_in_name
+from orkas_host.search.ranking import Weights
+from orkas_host.search.tokenizer import split_name, with_split_names
 
-WEIGHTS = "4, 2, 1"
-"""These weigh the tool's name, its description, and the names of its connector and its arguments."""
+WEIGHTS = Weights(name=2, about=2, body=1, meaning=0.65)
+"""A tool's `about` is its description. Its body has the names of its connector and its arguments."""
 
 ToolMatch = tuple[str, Definition]
 
@@ -37,7 +38,7 @@ class ToolIndex:
             }
             versions = others | {id: tool_list.digest for id, tool_list in tool_lists.items()}
             self._index.sync(versions, lambda id: _passages(id, tool_lists.get(id)), SearchOptions())
-            hits = self._index.search(words_in_name(query), limit, options, tool_lists.__contains__)
+            hits = self._index.search(query, limit, options, tool_lists.__contains__, with_split_names(query))
             found = ((hit.source, tool_lists[hit.source].tools.get(json.loads(hit.data))) for hit in hits)
             return [(id, tool) for id, tool in found if tool]
 
@@ -51,7 +52,6 @@ class ToolIndex:
 
 def _passages(id: str, tool_list: ToolList | None) -> Iterator[Passage]:
     for name, tool in tool_list.tools.items() if tool_list else ():
-        keywords = " ".join([short_name(id), *tool["inputSchema"].get("properties", ())])
+        keywords = with_split_names(" ".join([short_name(id), *tool["inputSchema"].get("properties", ())]))
         description = f"{tool.get('title', '')} {tool.get('description', '')}".strip()
-        title = words_in_name(name).replace("_", " ")
-        yield Passage(title, description, words_in_name(keywords), description, json.dumps(name))
+        yield Passage(split_name(name), description, f"{name} {keywords}", description, json.dumps(name))

@@ -33,13 +33,14 @@ from orkas_host.safety.secret_detection import mask_known_tokens
 from orkas_host.safety.vault.store import Vault
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.search.index import Index, Passage, UnreadableError
+from orkas_host.search.ranking import Weights
 from orkas_host.tools.files.paths import MAX_BYTES
 from orkas_host.tools.files.texts import as_read, text_of_document
 
 T = TypeVar("T")
 
-WEIGHTS = "1.5, 1.5, 1"
-"""These weigh the file's name, the heading and the text."""
+WEIGHTS = Weights(name=1.5, about=1.5, body=1, meaning=0.3)
+"""A passage's name is its file's, and its `about` is its heading."""
 MAX_MISSING = 3
 _OTHER_SCRIPT = re.compile(r"([^\0-\x7f])(?!\1)([^\0-\x7f])(?!\2)[^\0-\x7f]{2}")
 

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 
 from orkas_host.knowledge import html
 from orkas_host.search.index import Passage
-from orkas_host.search.tokenizer import words_in_name
+from orkas_host.search.tokenizer import with_split_names
 
 SIZE = 900
 """A small embedding model reads about this many characters."""
@@ -38,7 +38,7 @@ class Position:
 
 def passages_of(path: str, text: str, *, is_document: bool) -> Iterator[Passage]:
     stem, suffix = os.path.splitext(os.path.basename(path))
-    name, line = re.sub(r"[-_]+", " ", words_in_name(stem)), 1
+    name, line = re.sub(r"[-_]+", " ", with_split_names(stem)), 1
     has_headings = suffix.lower() in _WITH_HEADINGS
     sections = _headings_in(text) if has_headings else _section_marks_in(text) if is_document else {}
     starts = [0, *(at for at in sections if at)]

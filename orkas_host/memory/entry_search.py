@@ -11,8 +11,9 @@ from orkas_host.memory.entries import entries_of, lines_in
 from orkas_host.memory.notes import memory_lock
 from orkas_host.search.embedding import SearchOptions
 from orkas_host.search.index import Hit, Index, Passage
+from orkas_host.search.ranking import Weights
 
-_WEIGHTS = "0, 0, 1"
+_WEIGHTS = Weights(meaning=0.5)
 
 
 def search(

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 
-from orkas_host.search.ranking import FTS_SCHEMA, Ranker
+from orkas_host.search.ranking import FTS_SCHEMA, Ranker, Weights
 from orkas_host.search.tokenizer import indexable, terms_of
 
 
@@ -13,4 +13,4 @@ def best_line(lines: Sequence[str], query: str) -> int:
     with closing(sqlite3.connect(":memory:")) as db:
         db.execute(FTS_SCHEMA)
         db.executemany("INSERT INTO texts (rowid, body) VALUES (?, ?)", enumerate(map(indexable, lines)))
-        return next(iter(Ranker(db, len(lines), "1, 1, 1").best_rows(terms_of(query), 1)), 0)
+        return next(iter(Ranker(db, len(lines), Weights()).best_rows(terms_of(query), 1)), 0)

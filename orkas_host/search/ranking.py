@@ -11,9 +11,11 @@ the other words, and those rows come last.
 
 import math
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, islice
+from operator import itemgetter
 
 FTS_SCHEMA = """
 CREATE VIRTUAL TABLE IF NOT EXISTS texts
@@ -25,34 +27,67 @@ _MIN_IDF = 1e-6  # FTS5 gives this idf to a word found in half the rows or more.
 _FEW_ROWS = 500
 _MIN_PREFIX = len('"abc"')
 
+Scores = dict[int, float]
+"""This maps rows to their scores, best first."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    """These weigh a word in a passage's name, in its `about` and in its body."""
+
+    name: float = 1
+    about: float = 1
+    body: float = 1
+    meaning: float = 0.5
+    """This is the model's share of a score, and words have the rest. Short texts gain most from a model."""
+
+    @property
+    def bm25(self) -> str:
+        return f"bm25(texts, {self.name}, {self.about}, {self.body})"
+
 
 class Ranker:
     """A ranker is valid for as long as the table, of `total` rows, does not change."""
 
-    def __init__(self, db: sqlite3.Connection, total: int, weights: str) -> None:
+    def __init__(self, db: sqlite3.Connection, total: int, weights: Weights) -> None:
         self._db = db
         self._weights = weights
         self._common_from = min(total / 2, max(total / 8, _FEW_ROWS))
         self.total = total
         self._cached_count = lru_cache(maxsize=4096)(self._count)
 
-    def best_rows(self, terms: Sequence[str], limit: int) -> list[int]:
+    def best_rows(self, terms: Sequence[str], limit: int) -> Scores:
         """Return the best rows. A greater `limit` only adds to the end, so that pages fit together."""
         limit = min(limit, self.total)
-        counts = dict(map(self._cached_count, terms))
-        found = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
-        distinctive = {term: counts[term] for term in found if counts[term] < self._common_from}
-        rows = self._best(distinctive, limit)
-        if len(rows) < limit:
-            common = {term: counts[term] for term in found if term not in distinctive}
-            rows = list(dict.fromkeys([*rows, *self._best(common, limit)]))
-        return rows[:limit]
+        rarest_first = sorted(map(self._cached_count, terms), key=itemgetter(1))
+        counts = {term: rows for term, rows in rarest_first if rows}
+        distinctive = self._distinctive(counts)
+        common = {term: rows for term, rows in counts.items() if term not in distinctive}
+        scores = self._best(distinctive or common, limit)
+        if distinctive and len(scores) < limit:
+            for row in self._best(common, limit):
+                scores.setdefault(row, 0)
+        return dict(islice(scores.items(), limit))
 
-    def _best(self, counts: Mapping[str, int], limit: int) -> list[int]:
+    def holding_all(self, terms: Sequence[str], rows: Collection[int]) -> Collection[int]:
+        """Return those of `rows`, which `best_rows` has given, that hold every distinctive term."""
+        counts = dict(map(self._cached_count, terms))
+        if not all(counts.values()):
+            return ()
+        if len(counts) == 1:
+            return rows
+        query = f"SELECT rowid FROM texts WHERE texts MATCH ? AND +rowid IN ({listed(rows)})"
+        needed = " AND ".join(self._distinctive(counts) or counts)
+        return {row for (row,) in self._db.execute(query, [needed])}
+
+    def _distinctive(self, counts: Mapping[str, int]) -> dict[str, int]:
+        return {term: rows for term, rows in counts.items() if rows < self._common_from}
+
+    def _best(self, counts: Mapping[str, int], limit: int) -> Scores:
         """Return the best rows for the terms in `counts`, which has the rarest first."""
         terms = list(counts)
         if not terms:
-            return []
+            return {}
         rows_up_to = accumulate(counts[term] for term in terms)
         rare = next((n for n, rows in enumerate(rows_up_to, 1) if rows >= limit), len(terms))
         scored = self._score(terms, rare, limit)
@@ -61,7 +96,7 @@ class Ranker:
         needed = next((n for n in range(rare, len(terms)) if sum(ceilings[n:]) < to_beat), len(terms))
         if needed > rare:
             scored = self._score(terms, needed, limit)
-        return [row for row, _ in scored]
+        return dict(scored)
 
     def _count(self, term: str) -> tuple[str, int]:
         """Count the rows that hold `term`. A word that none holds is tried as a prefix."""
@@ -77,7 +112,12 @@ class Ranker:
         """Score by all `terms` the rows that hold one of the first `rare`."""
         narrowing = "AND +rowid IN (SELECT rowid FROM texts WHERE texts MATCH :rare)"
         return self._db.execute(
-            f"SELECT rowid, -bm25(texts, {self._weights}) AS score FROM texts WHERE texts MATCH :all "
+            f"SELECT rowid, -{self._weights.bm25} AS score FROM texts WHERE texts MATCH :all "
             f"{narrowing if rare < len(terms) else ''} ORDER BY score DESC, rowid LIMIT :limit",
             {"all": " OR ".join(terms), "rare": " OR ".join(terms[:rare]), "limit": limit},
         ).fetchall()
+
+
+def listed(rows: Iterable[int]) -> str:
+    """Return `rows` as a list in SQL, which can be longer than SQLite allows a list of parameters to be."""
+    return ",".join(map(str, rows))

@@ -1,4 +1,5 @@
 import random
+import sqlite3
 from contextlib import closing
 from itertools import count
 
@@ -11,7 +12,10 @@ from orkas_host.knowledge.passages import MIN_SIZE, SIZE, passages_of
 from orkas_host.search import index as indexes
 from orkas_host.search import vectors
 from orkas_host.search.embedding import EmbeddingError, SearchOptions
-from orkas_host.search.index import Index, Passage, fuse_rankings
+from orkas_host.search.fusion import FUSED_ROWS, fuse
+from orkas_host.search.index import Index, Passage
+from orkas_host.search.ranking import Weights
+from orkas_host.search.tokenizer import terms_of, with_split_names
 
 TOPICS = {"cat": 0, "kitten": 0, "car": 1, "truck": 1}
 
@@ -31,7 +35,7 @@ class Topics:
 
 @pytest.fixture
 def index(machine):
-    with closing(Index(machine.folders.search, "test", "1, 1, 1")) as index:
+    with closing(Index(machine.folders.search, "test", Weights())) as index:
         yield index
 
 
@@ -49,8 +53,87 @@ def find(index, sources, query, options=None, limit=10, loaded=None, **keywords)
     return index.run_with_recovery(search)
 
 
-def test_rankings_are_merged_by_reciprocal_rank():
-    assert fuse_rankings([1, 2, 3], [4, 3, 5]) == [3, 1, 4, 2, 5]
+@pytest.mark.parametrize(
+    ("share", "complete", "embedded", "order"),
+    [
+        (0.3, [], [1, 2, 3, 4], [1, 2, 3]),
+        (0.7, [], [1, 2, 3, 4], [2, 3, 1]),
+        (0.7, [1], [1, 2, 3, 4], [1, 2, 3]),
+        (0.7, [], [2, 3, 4], [1, 2, 3]),
+    ],
+)
+def test_scores_are_merged_by_their_shares(share, complete, embedded, order):
+    by_words, by_meaning = {1: 10, 2: 5}, {3: 0.8, 2: 0.7, 4: 0.1}
+    assert fuse(by_words, by_meaning, share, complete=complete, embedded=embedded) == order
+
+
+@pytest.mark.parametrize("spread", [0.6, 0.05])
+def test_the_range_of_a_models_similarities_does_not_matter(spread):
+    by_meaning = {row: 0.9 - spread * row / (FUSED_ROWS - 1) for row in range(FUSED_ROWS)}
+    assert fuse({20: 3}, by_meaning, 0.65, complete=[], embedded=by_meaning)[:3] == [0, 1, 2]
+    assert fuse({12: 3}, by_meaning, 0.65, complete=[], embedded=by_meaning)[:3] == [12, 0, 1]
+
+
+def test_a_passage_with_every_word_is_not_pushed_aside_by_the_model(machine):
+    sources = {"a": "a kitten\nthe tool cat-v fails with E4711\na car\nblue\nE4711 again"}
+    with closing(Index(machine.folders.search, "test", Weights(meaning=0.9))) as index:
+        assert find(index, sources, "cat E4711", SearchOptions(Topics())) == [
+            "the tool cat-v fails with E4711",
+            "a kitten",
+            "E4711 again",
+        ]
+
+
+def test_a_name_is_embedded_once_and_counts_for_less_than_the_text(index):
+    passages = [Passage("car", "", "", "kitten"), Passage("cat", "", "", "truck"), Passage("car", "", "", "")]
+    options = SearchOptions(Topics())
+
+    def search():
+        index.sync({"a": "1"}, lambda _key: passages, options)
+        return [hit.text for hit in index.search("kitten", 10, options)]
+
+    assert index.run_with_recovery(search) == ["kitten", "truck"]
+    assert sorted(options.embedder.asked[:-1]) == ["car", "cat", "kitten", "truck"]
+
+
+@pytest.mark.parametrize(
+    ("query", "words"),
+    [
+        ("Hi, can you turn the lights off for me?", "turn lights off"),
+        ("What does the WHO say about IT?", "who say it"),
+        ("WHAT IS THE TIME", "time"),
+        ("who are you", "who are you"),
+        (with_split_names("is getHTTPStatus for URLs"), "gethttpstatus urls get http status"),
+    ],
+)
+def test_the_words_that_count_in_a_query(query, words):
+    assert [term.strip('"') for term in terms_of(query)] == words.split()
+
+
+def test_the_work_after_one_change_does_not_grow_with_the_index(index):
+    def steps_after_a_change(size):
+        sources = {str(number): f"{'car' if number else 'cat'} n{number}" for number in range(size)}
+        find(index, sources, "cat", options := SearchOptions(Topics()))
+        steps = count()
+        index._db.set_progress_handler(lambda: next(steps) < 0, 10)
+        assert find(index, sources | {"1": "a kitten"}, "kitten", options) == ["a kitten", "cat n0"]
+        return next(steps)
+
+    assert steps_after_a_change(500) * 1.5 > steps_after_a_change(5000)
+
+
+def test_results_and_vectors_follow_the_changes_of_two_writers(index, machine):
+    chance, sources, options = random.Random(1), {}, SearchOptions(Topics())
+    with closing(Index(machine.folders.search, "test", Weights())) as other:
+        for _ in range(80):
+            lines = [f"{chance.choice([*TOPICS])} n{chance.randrange(3)}" for _ in range(chance.randrange(4))]
+            sources[str(chance.randrange(8))] = "\n".join(lines)
+            sources = {key: text for key, text in sources.items() if text}
+            found = find(other if chance.random() < 0.2 else index, sources, "cat", options, limit=30)
+            every = "\n".join(sources.values()).splitlines()
+            assert sorted(found) == sorted(line for line in every if not TOPICS[line.split()[0]])
+            with closing(sqlite3.connect(index.path)) as db:
+                assert db.execute("SELECT count(*) FROM vectors").fetchone() == (len(set(every)),)
 
 
 def test_what_both_rankings_have_comes_first_and_nonsense_finds_nothing(index):
@@ -67,7 +150,7 @@ def test_only_what_has_changed_is_read_and_embedded_again(index):
     index.close()
     options.embedder.asked, loaded = [], []
     assert find(index, {"a": "a cat\na kitten", "b": "a car"}, "truck", options, loaded=loaded) == ["a car"]
-    assert (loaded, options.embedder.asked) == (["a"], [": a kitten", "truck"])
+    assert (loaded, options.embedder.asked) == (["a"], ["a kitten", "truck"])
     options.embedder.name = "another"
     find(index, {"a": "a cat\na kitten", "b": "a car"}, "truck", options)
     assert len(options.embedder.asked) == 2 + 4
@@ -83,6 +166,14 @@ def test_an_index_that_is_deleted_or_damaged_while_it_is_open_is_rebuilt(index, 
         ["a kitten"],
         True,
     )
+
+
+def test_an_index_of_an_older_format_is_deleted(index):
+    index.path.parent.mkdir(parents=True)
+    for name in ("test-2.db", "test-2-2.db"):
+        index.path.with_name(name).touch()
+    find(index, {"a": "a cat"}, "cat")
+    assert {each.name for each in index.path.parent.iterdir()} == {index.path.name, "test-2-2.db"}
 
 
 def test_a_model_that_fails_leaves_the_words(index):
