@@ -5,10 +5,12 @@ DATA holds a clone of zhengyanzhao1997/SkillRouter, and beside it the repos whos
 
 import argparse
 import json
+import random
 import re
 import sqlite3
 import sys
 import tempfile
+from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
@@ -25,6 +27,7 @@ from orkas_skills.tiers import SkillScan
 TUNING = Path(__file__).with_name("tuning-tasks.txt").read_text().split()
 TARGETS = {"by words": 22, "with vectors": 24}
 DEPTH = 10
+RARE_WORDS = 300
 
 
 def pool_in(data, scratch):
@@ -63,9 +66,27 @@ def plain_bm25(db, skills):
     return search
 
 
+def embedder_in(folders, model):
+    return ChosenEmbedder(folders, EmbeddingChoice(model, "", download.install(folders, model)), {})
+
+
+def rank_of(right, found):
+    return next((at for at, each in enumerate(found, 1) if each in right), DEPTH + 1)
+
+
+def rare_words_in(skills):
+    """Return a sample of the words that only one skill holds, which a model must not push aside."""
+    holders = defaultdict(list)
+    for skill in skills.listed:
+        for word in set(re.findall(r"[a-z]{4,}", skill.file.read_text(errors="replace").lower())):
+            holders[word].append(skill)
+    rare = sorted(word for word in holders if len(holders[word]) == 1)
+    return {word: holders[word][0] for word in random.Random(1).sample(rare, RARE_WORDS)}
+
+
 def score(label, search, tasks):
     ranks = {
-        id: next((at for at, skill in enumerate(search(text), 1) if skill.folder.name in right), DEPTH + 1)
+        id: rank_of(right, [skill.folder.name for skill in search(text)])
         for id, (text, right) in tasks.items()
     }
     parts = [
@@ -87,9 +108,7 @@ def main():
     with tempfile.TemporaryDirectory() as root, closing(sqlite3.connect(":memory:")) as db:
         folders, skills = Folders.under(Path(root)), pool_in(options.data, Path(root, "pool"))
         tasks = tasks_in(options.data, skills)
-        model = ChosenEmbedder(
-            folders, EmbeddingChoice(options.model, "", download.install(folders, options.model)), {}
-        )
+        model, rare = embedder_in(folders, options.model), rare_words_in(skills)
         print(f"{len(skills.listed)} skills, {len(tasks)} tasks")
         with closing(SkillIndex(folders.search, "bench")) as index:
             searches = {
@@ -98,6 +117,9 @@ def main():
                 "with vectors": lambda query: index.search(skills, query, DEPTH, SearchOptions(model)),
             }
             met = [score(label, search, tasks) for label, search in searches.items()]
+            for label, search in searches.items():
+                first = sum(search(word)[:1] == [skill] for word, skill in rare.items())
+                print(f"{label:<14}a word of one skill: first {first}, of {len(rare)}")
     sys.exit(not all(met))
 
 
