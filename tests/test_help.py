@@ -121,3 +121,20 @@ def test_the_manuals_line_makes_a_shell_complete_commands_options_and_names(
         for typed, whole in completed.items():
             terminal.write(f"orkas {typed}\n".encode())
             assert f"<<{whole}>>" in read_until(terminal, "<<", ">>")
+
+
+@pytest.mark.cheap
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("agent list", "approvals list", "audit", "config", "embeddings show", "grants list", "market list"),
+        *("mcp list", "memory show", "pkg list", "provider list", "reflect log", "secret list", "skill list"),
+    ],
+)
+def test_a_command_that_only_reads_imports_no_launcher_event_loop_or_network_library(machine, command):
+    machine.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    imported = {
+        line.rpartition("|")[2].strip() for line in machine.orkas(*command.split()).stderr.splitlines()
+    }
+    assert "click" in imported
+    assert imported & {"asyncio", "dulwich", "httpx2", "orkas_host.safety.process.spawn"} == set()
