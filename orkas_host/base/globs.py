@@ -8,7 +8,6 @@ from itertools import islice
 from typing import Any
 
 import regex
-from pathspec import GitIgnoreSpec
 from pathspec.pattern import RegexMatchResult
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
@@ -16,6 +15,15 @@ from orkas_host.base.errors import OrkasError
 
 MAX_GLOBS = 100
 MATCH_SECONDS = 0.25
+
+_CLASSES = {
+    "alnum": "A-Za-z0-9",
+    "alpha": "A-Za-z",
+    "digit": "0-9",
+    "lower": "a-z",
+    "space": " \t",
+    "upper": "A-Z",
+}
 
 
 class _TimedPattern(GitIgnoreSpecPattern):
@@ -41,17 +49,26 @@ class IgnoreFile:
     """Malformed lines are skipped, as git does. The library would refuse the file."""
 
     def __init__(self, lines: Iterable[str]) -> None:
-        patterns = []
-        for line in lines:
+        self._patterns: list[tuple[_TimedPattern, bool]] = []
+        for line in (regex.sub(r"(?<!\\) +$", "", line) for line in reversed([*lines])):
             with suppress(ValueError, regex.error):
-                patterns.append(_TimedPattern(line))
-        self._spec = GitIgnoreSpec(patterns, backend="simple")
-        texts = (_longest_literal(str(each.pattern)) for each in patterns if each.include is not None)
-        self._literals = re.compile("|".join(["(?!)", *map(re.escape, set(texts))]))
+                plain = regex.sub(
+                    r"\[:(\w+):\]", lambda name: _CLASSES.get(name[1], ""), line.removesuffix("/")
+                )
+                if (pattern := _TimedPattern(plain)).include is not None:
+                    self._patterns.append((pattern, line.endswith("/")))
+        texts = {_longest_literal(str(pattern.pattern)) for pattern, _ in self._patterns}
+        self._literals = re.compile("|".join(["(?!)", *map(re.escape, texts)]))
 
-    def ignores(self, path: str) -> bool | None:
-        """Return None if no line is about the path. Most hold no line's text, and are not matched at all."""
-        return self._spec.check_file(path).include if self._literals.search(path) else None
+    def ignores(self, path: str, *, is_folder: bool) -> bool | None:
+        """Return the verdict of the last line about this very path, whatever holds for the folders above it.
+
+        Most paths hold no line's text, and are not matched at all.
+        """
+        for pattern, is_for_folders in self._patterns if self._literals.search(path) else ():
+            if (is_folder or not is_for_folders) and pattern.matches(path, by_folder=False):
+                return pattern.include
+        return None
 
 
 def _longest_literal(line: str) -> str:

@@ -33,16 +33,16 @@ def local_only_paths(top: str, watch: Watch = watch_nothing) -> Iterator[str]:
     from orkas_host.safety.gitignore import FolderEntry, IgnoreRules  # Slow to import.
 
     rules = IgnoreRules.above(top, os.path.expanduser("~"))
-    waiting = [] if rules.ignores(FolderEntry(top, True)) else [(top, rules, False)]
-    for folder, outer, is_in_ignored in waiting:
+    waiting = [(top, IgnoreRules() if rules.ignores(FolderEntry(top, True)) else rules)]
+    for folder, outer in waiting:
         rules = outer.inside(folder)
         for each in (each for each in list_entries(folder) if each.name != ".git"):
             entry = FolderEntry(each.path, each.is_dir(follow_symlinks=False))
-            is_ignored = is_in_ignored or each.name in INSTALLED or rules.ignores(entry)
+            is_ignored = each.name in INSTALLED or rules.ignores(entry)
             if is_ignored and not may_be_tracked(entry.path, watch):
                 yield entry.path
             elif entry.is_folder:
-                waiting.append((entry.path, rules, is_ignored))
+                waiting.append((entry.path, rules))
 
 
 @lru_cache(maxsize=8)

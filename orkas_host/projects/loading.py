@@ -8,6 +8,7 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
+from orkas_host.base.paths import is_within
 from orkas_host.base.project_root import LOCK, MANIFEST
 from orkas_host.dependencies.locked import NOT_LOCKED
 from orkas_host.packages.registry import Package, read_package
@@ -18,12 +19,10 @@ from orkas_host.projects.lock import ProjectLock, parse_lock
 from orkas_host.projects.manifest import ProjectManifest, parse_manifest
 from orkas_host.projects.own_skills import own_skills
 from orkas_host.projects.project import Project, ProjectPart, State
-from orkas_host.projects.server_commands import named_scripts, runner_files
+from orkas_host.projects.server_scripts import ServerCommand
 from orkas_host.safety.permissions.project_trust import Trust, main_path, read_trust
 from orkas_skills.skill import ProjectScope
 from orkas_skills.tiers import Watch, watch_nothing
-
-_NAMING_SCRIPTS = ("package.json", "pyproject.toml")
 
 
 def load_project(
@@ -74,8 +73,6 @@ def with_states(folders: Folders, project: Project) -> Project:
             state = "unusable"
         elif part.kind == "rules":
             state = "ready" if project.trust.rules_in(str(project.root)) == project.manifest.rules else state
-        elif part.kind == "connector" and project.unpinned_package(part.name):
-            state = "not installed" if is_agreed(project, part) else state
         elif is_agreed(project, part):
             state = "ready"
             if part.kind == "package" and (package := stored_package(folders, project, part)):
@@ -151,7 +148,7 @@ def _parts(project: Project, watch: Watch, *, reads: bool) -> Iterator[ProjectPa
         ProjectPart("skill", each.path, each.content, problem=each.problem) for each in project.own_skills
     )
     for name, connector in project.manifest.connectors.items():
-        scripts = named_scripts(project.root, connector) if reads else []
+        scripts = ServerCommand(project.root, connector).named_scripts() if reads else []
         yield _with_content(project.root, ProjectPart("connector", name), scripts, watch)
     if project.manifest.rules or project.trust.rules_in(str(project.root)):
         yield ProjectPart("rules", "")
@@ -171,18 +168,21 @@ def _with_content(root: Path, part: ProjectPart, paths: list[str], watch: Watch)
 
 def with_imports(project: Project, part: ProjectPart, watch: Watch = watch_nothing) -> ProjectPart:
     """Add the digests of the project's other code that an own skill or a server runs."""
-    root, scripts, others = project.root, [part.name], list[str]()
-    if entry := project.manifest.connectors.get(part.name) if part.kind == "connector" else None:
-        others = [*runner_files(entry)]
-        scripts = [*named_scripts(root, entry), *(each for each in others if each.endswith(_NAMING_SCRIPTS))]
-    elif part.kind != "skill":
+    if part.kind not in ("connector", "skill"):
         return part
     from orkas_host.projects.imported_code import ImportedCode  # Slow to import.
 
+    root, entry = project.root, project.manifest.connectors[part.name] if part.kind == "connector" else None
     try:
+        command = entry and ServerCommand(root, entry)
         code = ImportedCode(str(root), str(root / (entry.cwd if entry else "")), watch)
-        found = code.digests_from(str(root / each) for each in scripts)
-        found |= {each: digest for each in others for digest in file_digests(root, each, watch).values()}
+        found = code.digests_from(command.entry_points() if command else [part.name])
+        for each in command.other_files(watch) if command else ():
+            watch(os.path.dirname(root / each))
+            if digests := file_digests(root, each, watch):
+                found[each] = digest_of(digests)
     except (OrkasError, OSError) as error:
         return replace(part, problem=describe_error(error))
-    return replace(part, imports=tuple(found.items()))
+    own = command.named_scripts() if command else [part.name]
+    others = (each for each in found.items() if not any(is_within(each[0], path) for path in own))
+    return replace(part, imports=tuple(others))

@@ -78,7 +78,7 @@ class PackagePin:
 
 @dataclass(frozen=True)
 class ServerPin:
-    """This pins the package that a connector's command fetches. Without a version, it could not be pinned."""
+    """This pins the package that a connector runs. Without a version, it is the project's own."""
 
     requires: str
     version: str = ""

@@ -17,7 +17,7 @@ from orkas_host.packages.registry import Package
 from orkas_host.projects.lock import ProjectLock
 from orkas_host.projects.manifest import ConnectorEntry, ProjectManifest, RequestedRights
 from orkas_host.projects.own_skills import OwnSkill
-from orkas_host.projects.server_commands import unpinned_package
+from orkas_host.projects.server_packages import package_to_pin
 from orkas_host.safety.permissions.project_trust import Trust
 from orkas_skills.skill import PROJECT, HostedTier, ProjectScope, SkillSource
 
@@ -100,7 +100,7 @@ class Project:
     def connector_entry(self, name: str) -> ConnectorEntry:
         """Return a connector's entry, whose command has the version that the lock file pins."""
         entry, pin = self.manifest.connectors[name], self.lock.connectors.get(name)
-        package = unpinned_package(entry.command)
+        package = package_to_pin(entry.command)
         if package and pin and pin.version and pin.requires == package.dependency.requirement:
             return replace(entry, command=package.command_with(entry.command, pin.version))
         return entry
@@ -108,7 +108,7 @@ class Project:
     def unpinned_package(self, connector: str) -> Dependency | None:
         """Return the package that a connector's command fetches, if the lock file does not have it."""
         package, pin = (
-            unpinned_package(self.manifest.connectors[connector].command),
+            package_to_pin(self.manifest.connectors[connector].command),
             self.lock.connectors.get(connector),
         )
         return (

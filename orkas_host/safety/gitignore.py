@@ -20,6 +20,8 @@ class IgnoreRules(NamedTuple):
     """The ignore files that hold in a folder, the deepest first, each with its own folder."""
 
     files: tuple[tuple[str, IgnoreFile], ...] = ()
+    ignores_all: bool = False
+    """This is true inside an ignored folder."""
 
     @classmethod
     def above(cls, folder: str, home: str) -> "IgnoreRules":
@@ -34,15 +36,17 @@ class IgnoreRules(NamedTuple):
         return ignored
 
     def inside(self, folder: str) -> "IgnoreRules":
+        is_below_top = self.ignores_all or any(len(folder) > len(each) for each, _ in self.files)
+        if is_below_top and self.ignores(FolderEntry(folder, True)):
+            return IgnoreRules(ignores_all=True)
         return self._with(folder, f"{folder}/.gitignore")
 
     def ignores(self, entry: FolderEntry) -> bool:
-        path = f"{entry.path}/" if entry.is_folder else entry.path
-        for folder, file in self.files:
-            verdict = file.ignores(path[len(folder.rstrip("/")) + 1 :])
+        for folder, file in () if self.ignores_all else self.files:
+            verdict = file.ignores(entry.path[len(folder.rstrip("/")) + 1 :], is_folder=entry.is_folder)
             if verdict is not None:
                 return verdict
-        return False
+        return self.ignores_all
 
     def _with(self, folder: str, file: str) -> "IgnoreRules":
         with (

@@ -184,7 +184,8 @@ class Index:
         by_meaning = self._nearest(query, options, row_filter) if terms and self.embed(options) else {}
         by_words = self._best_by_words(terms, max(limit, FUSED_ROWS) if by_meaning else limit, row_filter)
         fused = self._fuse(terms, by_words, by_meaning) if by_meaning else []
-        return self._hits([*dict.fromkeys([*fused, *by_words])][:limit])
+        hits = self._hits([*dict.fromkeys([*fused, *by_words])][:limit])
+        return [hit for hit in hits if keep(hit.source)]  # Another process may have reused a row meanwhile.
 
     @property
     def _db(self) -> sqlite3.Connection:

@@ -9,6 +9,8 @@ import unicodedata
 from itertools import pairwise
 
 MAX_TERMS = 500
+MAX_KEYWORDS_ONLY = 2
+"""A query of so few words is no sentence, and each counts, as in `can bus` or `t test`."""
 
 # These are common in requests and rare in descriptions, so BM25 would take them for what matters most.
 # Words that tell actions apart, such as on and off, up and down, or before and after, are not among them.
@@ -47,9 +49,10 @@ def terms_of(query: str) -> list[str]:
     """Return the distinct words of `query`, each quoted, so that nothing in it is an operator."""
     spaced = _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0]) or [run[0]])} ", _normalised(query))
     words = list(dict.fromkeys(_WORD.findall(spaced.lower())))
-    acronyms = () if spaced.isupper() else _ACRONYM.findall(spaced)
+    acronyms = () if spaced.isupper() and len(words) > MAX_KEYWORDS_ONLY + 1 else _ACRONYM.findall(spaced)
     ignored = _STOP_WORDS.difference(map(str.lower, acronyms))
-    return [f'"{word}"' for word in [word for word in words if word not in ignored] or words][:MAX_TERMS]
+    kept = words if len(words) <= MAX_KEYWORDS_ONLY else [word for word in words if word not in ignored]
+    return [f'"{word}"' for word in kept or words][:MAX_TERMS]
 
 
 def _normalised(text: str) -> str:

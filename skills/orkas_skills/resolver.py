@@ -70,7 +70,7 @@ class SkillSet(Generic[T]):
             scan.add_entry(source := self.sources[index], name)
             old += new._by_entry.pop((source.label, name), ())
             new.problems = [each for each in new.problems if not each.path.is_relative_to(source.root / name)]
-        if scan.has_links:
+        if scan.has_links or scan.has_aliases:
             return None
         new._replace(old, scan)
         return new
@@ -91,10 +91,9 @@ class SkillSet(Generic[T]):
             self.by_folder.pop(location.identity, None)
         for location in scan.locations:
             added[location.name].append(location)
-            entry = location.source.label, location.place.partition("/")[0]
-            self._by_entry[entry] = (
-                (*self._by_entry.get(entry, ()), location) if location.source.places is None else ()
-            )
+            if location.source.places is None:
+                entry = location.source.label, location.place.partition("/")[0]
+                self._by_entry[entry] = (*self._by_entry.get(entry, ()), location)
         for name in sorted({*added, *(each.name for each in old)}):
             kept = [each for each in self._by_name.pop(name, ()) if each.key not in gone]
             self._set_namesakes(name, [*kept, *added[name]])
@@ -152,7 +151,10 @@ class SkillSet(Generic[T]):
         """Do as `get` does, but return a skill that is disabled or the user's alone rather than refuse it."""
         matches = self.matching(reference)
         enabled = [match for match in matches if match.state != "disabled"]
-        return self.admitted(choose(enabled or matches, reference))
+        skill = choose(enabled or matches, reference)
+        if ("skill", skill.name) in self.withdrawn and skill.tier != PROJECT and not parts_of(reference)[1:]:
+            raise withdrawn_error("skill", skill.name, skill.qualified_id)
+        return self.admitted(skill)
 
     def admitted(self, skill: Skill[T]) -> Skill[T]:
         if not self.admits(skill):
@@ -172,8 +174,6 @@ class SkillSet(Generic[T]):
         )
         if not matches:
             raise SkillError("unknown_skill", f"There is no skill {reference!r}. {self._suggest(name)}")
-        if not qualifiers and matches[0].tier != PROJECT and ("skill", matches[0].name) in self.withdrawn:
-            raise withdrawn_error("skill", name, matches[0].qualified_id)
         return matches
 
     def with_same_name(self, skill: Skill[T]) -> list[Skill[T]]:

@@ -1,5 +1,7 @@
 """Code that has a secret or a host is bound to the project's other code that it runs."""
 
+import json
+
 import pytest
 
 from support.projects import add, install, saying, says, start, states, under
@@ -23,7 +25,7 @@ AT = ".claude/skills/a"
             {"mcp/pyproject.toml": 'serve = "pkg.cli:main"'},
             "mcp/src/pkg/cli.py",
         ),
-        ("uv run s.py", {}, "uv.lock"),
+        ("uv run s.py", {"s.py": ""}, "uv.lock"),
         ("node tools/s.js", {"tools/s.js": "require('../lib')"}, "lib/index.js"),
         ("node s.js", {"s.js": "import {a} from './a.js'", "a.ts": "import '@/b'"}, "src/b.tsx"),
         (
@@ -33,6 +35,29 @@ AT = ".claude/skills/a"
         ),
         ("npm run mcp", {"package.json": '{"scripts": {"mcp": "tsx mcp/main.ts"}}'}, "mcp/main.ts"),
         ("sh bin/s.sh", {"bin/s.sh": 'source "$(dirname "$0")/../lib/env.sh"'}, "lib/env.sh"),
+        ("uv run python -m srv.main", {}, "src/srv/main.py"),
+        ("uvx --from . serve", {"pyproject.toml": 'serve = "srv:main"'}, "srv.py"),
+        ("uv --directory=mcp run s.py", {"mcp/s.py": "import x"}, "mcp/x.py"),
+        ("fastmcp run s.py:app", {"s.py": "import x"}, "x.py"),
+        ("node mcp", {}, "mcp/index.js"),
+        ("node mcp/server", {}, "mcp/server.js"),
+        (
+            "pnpm -F mcp start",
+            {"a/b/package.json": '{"name": "@x/mcp", "scripts": {"start": "node i.js"}}'},
+            "a/b/i.js",
+        ),
+        ("go run ./cmd/mcp", {}, "internal/db/db.go"),
+        (
+            "node s.ts",
+            {"s.ts": "import '@l/x'", "tsconfig.json": '{"paths": {"@l/*": ["deep/*"]}}'},
+            "deep/x.ts",
+        ),
+        (
+            "node s.js",
+            {"s.js": "import '#y'", "package.json": '{"imports": {"#y": "./deep/y.js"}}'},
+            "deep/y.js",
+        ),
+        ("npx serve", {"package.json": '{"dependencies": {"serve": "1"}}'}, "node_modules/.bin/serve"),
         ("ruby s.rb", {"s.rb": "require_relative 'lib/x'"}, "lib/x.rb"),
     ],
 )
@@ -46,6 +71,25 @@ def test_a_server_with_a_secret_lapses_with_what_it_imports(machine, command, fi
     write_files(root, {changed: "new"})
     assert states(machine) == {"connector wiki": "changed"}
     assert changed in machine.orkas("project", "install", "--yes").stderr
+    assert states(machine) == {"connector wiki": "ready"}
+
+
+@pytest.mark.parametrize(
+    ("command", "secrets"),
+    [
+        ("npm run mcp", '"TOKEN"'),
+        ("pnpm dlx dev@1.0.0", '"TOKEN"'),
+        ("npx tsx ${workspaceFolder}/s.ts", "[]"),
+    ],
+)
+def test_other_work_in_the_repo_withdraws_no_server(machine, command, secrets):
+    package = {"scripts": {"mcp": "node m.js", "dev": "node app.js"}, "devDependencies": {"tsx": "4"}}
+    files = {"package.json": json.dumps(package), "m.js": "// See app.js", "s.ts": "import './app.js'"}
+    root = start(
+        machine, {"orkas.toml": f'[connectors.wiki]\ncommand = "{command}"\nsecrets = {secrets}', **files}
+    )
+    install(machine)
+    write_files(root, {"app.js": "new", "node_modules/.bin/tsx": "", "node_modules/tsx/package.json": ""})
     assert states(machine) == {"connector wiki": "ready"}
 
 

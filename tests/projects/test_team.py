@@ -10,7 +10,19 @@ from support.calls import pending
 from support.connectors import using
 from support.indexes import python_project
 from support.machine import call, program, read_until
-from support.projects import SERVER, add, colleague, install, lock_of, saying, says, serve, start, under
+from support.projects import (
+    SERVER,
+    add,
+    colleague,
+    install,
+    lock_of,
+    saying,
+    says,
+    serve,
+    start,
+    states,
+    under,
+)
 from support.repos import commit, git, skill, write_files
 
 PAD = {"cli.js": "#!/usr/bin/env node\nconsole.log(require('./package.json').version, require('leftpad'))"}
@@ -141,6 +153,37 @@ def test_the_package_that_a_connector_fetches_is_pinned(machine, index, command,
         assert shlex.join(pinned.format("1.0").split()) in other.orkas("mcp", "show", "pad").stdout
         other.orkas("project", "update", "pad", "--yes")
         assert shlex.join(pinned.format("2.0").split()) in other.orkas("mcp", "show", "pad").stdout
+
+
+def test_a_pin_that_has_failed_is_tried_again_and_fails_a_frozen_install(machine, index):
+    start(machine, {"orkas.toml": '[connectors]\npad = "uvx pad"'})
+    assert "whichever version is newest" in install(machine)["notes"][-1]
+    assert states(machine) == {"connector pad": "ready"}
+    assert install(machine, "--frozen", status=1)["error"]["code"] == "outdated_lock"
+    index.add_wheel("pad")
+    machine.orkas("project", "install")
+    assert lock_of(machine)["connectors"] == {"pad": {"requires": "pad", "version": "1.0"}}
+
+
+@pytest.mark.cheap
+@pytest.mark.parametrize(
+    ("command", "files", "version"),
+    [
+        ("npx pad", {"package.json": '{"devDependencies": {"pad": "0"}}'}, None),
+        ("npx pad", {"pnpm-lock.yaml": "packages:\n  pad@0.1.0:"}, None),
+        ("npx pad@latest", {"package.json": '{"devDependencies": {"pad": "0"}}'}, "1.0.0"),
+        ("env A=b bun x pad", {"package.json": '{"scripts": {"pad": "x"}}'}, "1.0.0"),
+        ("uvx --default-index=https://example.com pad", {}, None),
+    ],
+)
+def test_only_a_package_from_the_users_registry_is_pinned(machine, index, command, files, version):
+    program("npm")
+    publish_pad(index, "1.0.0")
+    start(
+        machine, {"orkas.toml": f'[connectors.pad]\ncommand = "{command}"\ncwd = "web"', "web/a": "", **files}
+    )
+    assert install(machine)["notes"] == []
+    assert lock_of(machine).get("connectors", {}).get("pad", {}).get("version") == version
 
 
 def test_a_dependency_in_a_git_repo_is_pinned_to_its_commit(machine, index):

@@ -274,12 +274,10 @@ def test_a_lock_file_cannot_name_an_address(machine, dependencies):
         ("sh -c 'cd . && python3 srv.py'", "srv.py"),
         ("python3 ${CLAUDE_PROJECT_DIR:-.}/srv.py", "srv.py"),
         ("./bin/serve data.db", "bin/serve"),
-        ("npx some-server", "node_modules/.bin/some-server"),
     ],
 )
 def test_a_server_is_bound_to_the_script_that_it_runs_and_not_to_its_data(machine, command, file):
-    files = {"data.db": "", "package.json": '{"dependencies": {"some-server": "1"}}'}
-    root = start(machine, {"orkas.toml": f'[connectors]\nwiki = "{command}"', **files})
+    root = start(machine, {"orkas.toml": f'[connectors]\nwiki = "{command}"', "data.db": ""})
     install(machine)
     write_files(root, {"data.db": "more"})
     assert states(machine) == {"connector wiki": "ready"}
@@ -331,6 +329,7 @@ async def test_nor_do_the_names_of_a_packages_skills_and_commands(machine, serve
     write_files(root, edit)
     assert NOTICE in machine.error("skill", "run", "project-notes", "say.sh")["message"]
     assert "project-notes" not in machine.skills()
+    assert NOTICE in machine.orkas("skill", "why", "project-notes").stdout
     async with machine.bridge() as agent:
         assert NOTICE in await call(agent, "read_skill", skill="project-notes", fails=True)
         assert NOTICE in await call(agent, "run_command", command="greet", fails=True)

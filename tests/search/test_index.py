@@ -101,6 +101,8 @@ def test_a_name_is_embedded_once_and_counts_for_less_than_the_text(index):
     [
         ("Hi, can you turn the lights off for me?", "turn lights off"),
         ("What does the WHO say about IT?", "who say it"),
+        ("can bus", "can bus"),
+        ("CAN 2.0", "can 2 0"),
         ("WHAT IS THE TIME", "time"),
         ("who are you", "who are you"),
         (with_split_names("is getHTTPStatus for URLs"), "gethttpstatus urls get http status"),

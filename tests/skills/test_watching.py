@@ -106,6 +106,16 @@ def test_after_any_changes_the_skills_are_those_of_a_fresh_load(machine, cache, 
             assert summary(cache.current()) == summary(fresh)
 
 
+def test_a_manifest_that_links_to_another_follows_its_edits(machine, cache):
+    root = machine.folders.custom_skills
+    write_files(root, {"a/SKILL.md": "Old", "b/notes": ""})
+    settled(cache)
+    (root / "b/SKILL.md").symlink_to("../a/SKILL.md")
+    settled(cache)
+    (root / "a/SKILL.md").write_text("New")
+    assert descriptions(cache) == {"a": "New", "b": "New"}
+
+
 def test_edits_in_quick_succession_are_all_seen(machine, cache):
     for number in range(10, 40):
         (machine.folders.custom_skills / "a/SKILL.md").write_text(skill("a", f"Edit {number}"))

@@ -32,7 +32,7 @@ def ask_consent(context: ChangeContext, plan: InstallPlan) -> None:
 def _is_agreed(plan: InstallPlan, part: ProjectPart, outdated: Collection[str]) -> bool:
     """A package is judged as it was fetched, so an update that finds nothing new asks nothing."""
     project, pins = plan.project, {name: fetched.pin for name, fetched in plan.packages.items()}
-    if part.kind == "rules" or (part.kind != "package" and part.name in outdated):
+    if part.kind == "rules" or (part.kind == "skill" and part.name in outdated):
         return False
     return is_agreed(replace(project, lock=replace(project.lock, packages=pins)), part)
 
@@ -66,8 +66,8 @@ def _with_pins(context: ChangeContext, plan: InstallPlan) -> Project:
             elif part.kind == "skill" and part.name in plan.skill_needs:
                 own |= pinner.pin_skills({part.name: plan.skill_needs[part.name]}, own)
             elif part.kind == "connector" and (package := plan.project.unpinned_package(part.name)):
-                folder = plan.project.root / plan.project.manifest.connectors[part.name].cwd
-                servers[part.name] = pinner.pin_server(part.name, package, folder)
+                cwd = plan.project.manifest.connectors[part.name].cwd
+                servers |= pinner.pin_server(part.name, package, plan.project.root, cwd)
     plan.draft = replace(plan.draft, notes=(*plan.draft.notes, *pinner.notes))
     return replace(
         plan.project, lock=replace(lock, packages=pins, skill_dependencies=own, connectors=servers)

@@ -15,7 +15,7 @@ from orkas_host.dependencies import environments
 from orkas_host.projects.loading import consent_digests, with_parts, with_states
 from orkas_host.projects.lock import ProjectLock
 from orkas_host.projects.project import Project, ProjectPart
-from orkas_host.projects.server_commands import unpinned_package
+from orkas_host.projects.server_packages import package_to_pin
 from orkas_host.safety.permissions.project_trust import Checkout, Trust, main_path, read_trust, write_trust
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.locks import projects_lock
@@ -45,6 +45,7 @@ def install_project(
         raise OrkasError("bad_source", part.problem)
     if draft.data is not None and not draft.has_skill_pins:
         project = replace(project, parts=tuple(map(_to_be_pinned, project.parts)))
+    project = replace(project, parts=tuple(_with_retry(project, part) for part in project.parts))
     if frozen:
         _refuse_outdated(_unpinned(draft, project))
     if not (draft.taken_from or any(part.is_waiting for part in project.parts)):
@@ -143,6 +144,12 @@ def _to_be_pinned(part: ProjectPart) -> ProjectPart:
     return replace(part, state="not installed") if (part.kind, part.state) == ("skill", "ready") else part
 
 
+def _with_retry(project: Project, part: ProjectPart) -> ProjectPart:
+    """A connector works though its package could not be pinned, and each install tries that again."""
+    is_unpinned = (part.kind, part.state) == ("connector", "ready") and project.unpinned_package(part.name)
+    return replace(part, state="not installed") if is_unpinned else part
+
+
 def _without_leftovers(project: Project) -> ProjectLock:
     lock, paths = (
         project.lock,
@@ -157,7 +164,7 @@ def _without_leftovers(project: Project) -> ProjectLock:
 
 def _needs_pin(project: Project, connector: str) -> bool:
     entry = project.manifest.connectors.get(connector)
-    return bool(entry and unpinned_package(entry.command))
+    return bool(entry and package_to_pin(entry.command))
 
 
 def _unpinned(draft: ProjectDraft, project: Project) -> list[str]:

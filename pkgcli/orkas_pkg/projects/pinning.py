@@ -1,6 +1,7 @@
 """Choose exact versions for dependencies. A resolver may run a package's build, so it is confined."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +15,7 @@ from orkas_host.base.text import shorten
 from orkas_host.dependencies.dependency import Dependency, canonical
 from orkas_host.dependencies.locked import NOT_LOCKED, LockedDependencies
 from orkas_host.packages.records import Declaration
+from orkas_host.projects.files import MAX_FILE_BYTES
 from orkas_host.projects.lock import PackagePin, ServerPin
 from orkas_host.safety.guard.repos import read_text
 from orkas_host.safety.sandbox.backends.choice import choose_backend
@@ -30,6 +32,7 @@ from orkas_pkg.skill_environments import declaration_of
 
 MAX_REASON = 300
 
+_OTHER_LOCKS = ("bun.lock", "pnpm-lock.yaml", "yarn.lock")
 _OWN_LOCKS = ("package-lock.json", "npm-shrinkwrap.json")
 
 
@@ -65,17 +68,15 @@ class Pinner:
             for place, each in needs.items()
         }
 
-    def pin_server(self, name: str, package: Dependency, folder: Path) -> ServerPin:
-        """`npx` prefers a package of the folder that it runs in, whose own lock file pins that."""
-        texts = (read_text(str(folder / file)) for file in ("package.json", *_OWN_LOCKS))
-        if (
-            package.kind == "node"
-            and not package.suffix
-            and any(f'"{package.name}":' in each for each in texts)
-        ):
-            return ServerPin(package.requirement)
+    def pin_server(self, name: str, package: Dependency, root: Path, cwd: str) -> dict[str, ServerPin]:
+        """Return the connector's pin by its name, or nothing if the registry gives no version."""
+        if package.kind == "node" and not package.suffix and _is_installed_by(root, cwd, package.name):
+            return {name: ServerPin(package.requirement)}
         source = f"npm:{package.name}" if package.kind == "node" else f"pypi:{canonical(package.name)}"
-        return ServerPin(package.requirement, _version_in(self._pin_inferred((package,), name), source) or "")
+        if version := _version_in(self._pin_inferred((package,), name), source):
+            return {name: ServerPin(package.requirement, version)}
+        self.notes.append(f"{name} runs whichever version is newest. To pin it, write one into its command.")
+        return {}
 
     def _pin_inferred_anew(
         self, packages: tuple[Dependency, ...], name: str = "a skill"
@@ -140,6 +141,22 @@ def _npm_groups(layout: Layout, declarations: Sequence[Declaration]) -> dict[str
         if not (file and any(os.fspath(Path(file).with_name(name)) in layout.files for name in _OWN_LOCKS)):
             groups.setdefault(file, []).append(each)
     return groups
+
+
+def _is_installed_by(root: Path, cwd: str, package: str) -> bool:
+    """`npx` prefers a package of the project's own, which the project's lock file pins."""
+    name = re.escape(package)
+    in_manifest = rf'ependencies"\s*:\s*\{{[^}}]*"{name}"'
+    in_lock = rf"""node_modules/{name}"|^[ /'"]*{name}(@|": \[)"""
+    patterns = {"package.json": in_manifest} | dict.fromkeys((*_OWN_LOCKS, *_OTHER_LOCKS), in_lock)
+    files = (
+        (root / folder / file, each)
+        for folder in (Path(cwd), *Path(cwd).parents)
+        for file, each in patterns.items()
+    )
+    return any(
+        re.search(pattern, read_text(str(file), MAX_FILE_BYTES), re.MULTILINE) for file, pattern in files
+    )
 
 
 def _version_in(locked: LockedDependencies, source: str) -> str | None:
