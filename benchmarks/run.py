@@ -91,7 +91,7 @@ def install(scratch: Path, repo: Path, peer: str) -> bool:
     }
     seconds = medians(commands, empty_home)
     assert all(any((scratch / name).rglob("SKILL.md")) for name in commands)
-    return report("Install", seconds, 0.6)
+    return report("Install", seconds, 0.33)
 
 
 def listing(home: Path, corpus: Corpus, peer: str) -> bool:

@@ -1,6 +1,5 @@
 """Find the project's own code that a connector's command runs. Its paths need not exist yet."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -8,6 +7,7 @@ from contextlib import suppress
 from itertools import pairwise, product
 from pathlib import Path
 
+from orkas_host.base import jsonc
 from orkas_host.base.command_files import SERVER_SCRIPT_SUFFIXES, relative_files
 from orkas_host.base.untyped_json import dict_at
 from orkas_host.projects.files import is_inside, walk
@@ -109,8 +109,8 @@ class ServerCommand:
                     yield folder
 
     def _package_json(self, folder: str) -> dict[str, object]:
-        with suppress(ValueError, RecursionError):
-            return dict_at(json.loads(read_text(str(self._root / folder / "package.json")).lstrip("\ufeff")))
+        with suppress(ValueError):
+            return dict_at(jsonc.parse(read_text(str(self._root / folder / "package.json")).lstrip("\ufeff")))
         return {}
 
     def _in_each_folder(self, names: Sequence[str]) -> list[str]:

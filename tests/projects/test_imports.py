@@ -33,7 +33,7 @@ AT = ".claude/skills/a"
             {"s.js": "require('@x/y')", "node_modules/@x/y": Link("../../y"), "y/a.js": ""},
             "y/b.js",
         ),
-        ("npm run mcp", {"package.json": '{"scripts": {"mcp": "tsx mcp/main.ts"}}'}, "mcp/main.ts"),
+        ("npm run mcp", {"package.json": '{"scripts": {"mcp": "tsx mcp/main.ts",}}'}, "mcp/main.ts"),
         ("sh bin/s.sh", {"bin/s.sh": 'source "$(dirname "$0")/../lib/env.sh"'}, "lib/env.sh"),
         ("uv run python -m srv.main", {}, "src/srv/main.py"),
         ("uvx --from . serve", {"pyproject.toml": 'serve = "srv:main"'}, "srv.py"),
