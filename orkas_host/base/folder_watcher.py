@@ -76,11 +76,11 @@ class FolderWatcher:
     def changed(self) -> bool:
         """Return whether anything has changed since the last call. If so, watch and read everything again."""
         if has_changed := bool(self.take_changed()):
-            self.start_over()
+            self.stop_polling()
         return has_changed
 
-    def start_over(self) -> None:
-        """Stop polling, since the caller is about to watch and read everything again."""
+    def stop_polling(self) -> None:
+        """Forget the polled paths, since the caller is about to watch and read everything again."""
         self._polled.clear()
 
     def take_changed(self, *, poll_folders: bool = True) -> list[str]:

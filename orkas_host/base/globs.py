@@ -79,9 +79,9 @@ def _longest_literal(line: str) -> str:
 
 def matcher(glob: str) -> Callable[[str], bool]:
     """Return a test for paths below the folder that is searched. A leading `!` negates it."""
-    wanted = regex.sub(r"^\./", "/", glob.removeprefix("!")) or "*"
     if glob == "*":
-        return bool
+        return lambda _file: True
+    wanted = regex.sub(r"^\./", "/", glob.removeprefix("!")) or "*"
     is_negated, by_folder = glob.startswith("!"), glob.startswith("!") or glob.endswith("/")
     try:
         patterns = [*map(_TimedPattern, islice(_without_braces(wanted), MAX_GLOBS))]

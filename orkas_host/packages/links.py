@@ -25,9 +25,7 @@ from orkas_skills import manifest, stubs
 from orkas_skills.errors import ManifestError
 from orkas_skills.names import distinct_ids, parts_of
 from orkas_skills.plugin import PluginFile
-from orkas_skills.resolver import SkillSet
-from orkas_skills.skill import HostedTier
-from orkas_skills.tiers import SkillScan
+from orkas_skills.resolver import skills_in
 
 FORMAT = 1
 
@@ -131,8 +129,7 @@ def _plugin_file(package: Package, link: SkillLink) -> PluginFile | None:
 
 
 def _stub_for_file(package: Package, file: PluginFile) -> str | None:
-    scan = SkillScan[HostedTier]().add_sources([package.skill_source])
-    for skill in SkillSet(scan, frozenset(), "user").everything:
+    for skill in skills_in([package.skill_source]).everything:
         if skill.place == file.place:
             description, user_only = escape_invisible(skill.description), skill.manifest.user_only
             return stubs.stub_for(skill.name, description, skill.qualified_id, user_only=user_only)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.paths import is_within
-from orkas_host.projects.git_files import INSTALLED, may_be_tracked
+from orkas_host.projects.git_files import INSTALL_FOLDERS, may_be_tracked
 from orkas_skills.tiers import Watch
 
 MAX_FILE_BYTES = 32 << 20
@@ -65,7 +65,7 @@ def walk(root: str, start: str, watch: Watch, without: Container[str] = ()) -> I
     waiting, seen = [("", start)], set()
     for key, real in waiting:
         is_folder = is_within(real, root) and os.path.isdir(real)
-        if not is_folder or (os.path.basename(real) in INSTALLED and not may_be_tracked(real, watch)):
+        if not is_folder or (os.path.basename(real) in INSTALL_FOLDERS and not may_be_tracked(real, watch)):
             yield key, real
         elif real not in seen:
             seen.add(real)

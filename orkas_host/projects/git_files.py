@@ -8,7 +8,7 @@ from functools import lru_cache
 from orkas_host.safety.guard.repos import find_checkout, git_folders, list_entries
 from orkas_skills.tiers import Watch, watch_nothing
 
-INSTALLED = frozenset({".venv", "node_modules"})
+INSTALL_FOLDERS = frozenset({".venv", "node_modules"})
 
 
 def may_be_tracked(path: str, watch: Watch = watch_nothing) -> bool:
@@ -18,7 +18,7 @@ def may_be_tracked(path: str, watch: Watch = watch_nothing) -> bool:
     watch(git_folder := git_folders(str(checkout))[0])
     try:
         status = os.stat(index := f"{git_folder}/index")
-        names = _names_in(index, (status.st_ino, status.st_ctime_ns))
+        names = _tracked_paths(index, (status.st_ino, status.st_ctime_ns))
     except FileNotFoundError:
         return False
     except Exception:  # The parser raises many kinds of errors.
@@ -38,7 +38,7 @@ def local_only_paths(top: str, watch: Watch = watch_nothing) -> Iterator[str]:
         rules = outer.inside(folder)
         for each in (each for each in list_entries(folder) if each.name != ".git"):
             entry = FolderEntry(each.path, each.is_dir(follow_symlinks=False))
-            is_ignored = each.name in INSTALLED or rules.ignores(entry)
+            is_ignored = each.name in INSTALL_FOLDERS or rules.ignores(entry)
             if is_ignored and not may_be_tracked(entry.path, watch):
                 yield entry.path
             elif entry.is_folder:
@@ -46,7 +46,7 @@ def local_only_paths(top: str, watch: Watch = watch_nothing) -> Iterator[str]:
 
 
 @lru_cache(maxsize=8)
-def _names_in(index: str, _version: object) -> list[bytes]:
+def _tracked_paths(index: str, _version: object) -> list[bytes]:
     from dulwich.index import Index  # Slow to import.
 
     return sorted(name.rstrip(b"/") + b"/" for name in Index(index))

@@ -43,7 +43,7 @@ class ImportedCode:
         self._folder = folder
         self._watch = watch
         self._tried: set[str] = set()
-        self._names_in = cache(self._list)
+        self._names_in = cache(self._read_names)
         self._aliases_in = cache(self._read_aliases)
         self._folders_around = cache(self._folders_up_from)
 
@@ -107,7 +107,7 @@ class ImportedCode:
     def _folders_up_from(self, folder: str) -> list[str]:
         return [*takewhile(lambda each: is_within(each, self._root), path_and_parents(folder))]
 
-    def _list(self, folder: str) -> set[str]:
+    def _read_names(self, folder: str) -> set[str]:
         """Most names that are tried do not exist, so each folder is listed once."""
         parent, name = os.path.split(folder)
         if folder != self._root and not (

@@ -168,7 +168,7 @@ def _with_content(root: Path, part: ProjectPart, paths: list[str], watch: Watch)
 
 def with_imports(project: Project, part: ProjectPart, watch: Watch = watch_nothing) -> ProjectPart:
     """Add the digests of the project's other code that an own skill or a server runs."""
-    if part.kind not in ("connector", "skill"):
+    if part.imports or part.kind not in ("connector", "skill"):
         return part
     from orkas_host.projects.imported_code import ImportedCode  # Slow to import.
 
@@ -176,7 +176,7 @@ def with_imports(project: Project, part: ProjectPart, watch: Watch = watch_nothi
     try:
         command = entry and ServerCommand(root, entry)
         code = ImportedCode(str(root), str(root / (entry.cwd if entry else "")), watch)
-        found = code.digests_from(command.entry_points() if command else [part.name])
+        found = code.digests_from(command.entry_points if command else [part.name])
         for each in command.other_files(watch) if command else ():
             watch(os.path.dirname(root / each))
             if digests := file_digests(root, each, watch):

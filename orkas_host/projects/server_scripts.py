@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import pairwise, product
 from pathlib import Path
 
@@ -17,8 +18,19 @@ from orkas_host.safety.guard.repos import read_text
 from orkas_skills.tiers import Watch
 
 _INTERPRETER = re.compile(r"bun|node|perl|php|python[\d.]*|ruby|run|(ba|z)?sh|tsx")
-_MOVES = ("--cwd", "--dir", "--directory", "--from", "--prefix", "--project", "--workspace", "-C", "-w", "cd")
-_SELECTORS = ("--filter", "--workspace", "-F", "-w", "workspace")
+_FOLDER_OPTIONS = (
+    "--cwd",
+    "--dir",
+    "--directory",
+    "--from",
+    "--prefix",
+    "--project",
+    "--workspace",
+    "-C",
+    "-w",
+    "cd",
+)
+_WORKSPACE_OPTIONS = ("--filter", "--workspace", "-F", "-w", "workspace")
 _PACKAGE_MANAGERS = frozenset({"bun", "npm", "pnpm", "yarn"})
 _NODE_FILES = (
     "bun.lock bunfig.toml deno.json package-lock.json package.json pnpm-lock.yaml tsconfig.json yarn.lock"
@@ -40,7 +52,9 @@ class ServerCommand:
     def __init__(self, root: Path, entry: ConnectorEntry) -> None:
         self._root = root
         self._words = _words_in(" ".join(entry.command))
-        moved = (os.path.join(entry.cwd, word) for flag, word in pairwise(self._words) if flag in _MOVES)
+        moved = (
+            os.path.join(entry.cwd, word) for flag, word in pairwise(self._words) if flag in _FOLDER_OPTIONS
+        )
         self._folders = self._inside([entry.cwd, *moved, *self._workspaces(entry.cwd)])
 
     def named_scripts(self) -> list[str]:
@@ -48,6 +62,7 @@ class ServerCommand:
         paths = self._in_each_folder(_scripts_in(self._words))
         return [path for path in paths if not os.path.isdir(self._root / path)]
 
+    @cached_property
     def entry_points(self) -> list[str]:
         """Return the files and folders at which its code starts, which a package's manifest may name."""
         lines = [self._words, *self._package_scripts()]
@@ -65,7 +80,7 @@ class ServerCommand:
         installed = [each for each in relative_files(self._words) if "node_modules/.bin/" in each]
         is_own = any(
             os.path.lexists(self._root / each)
-            for each in (*self.entry_points(), *self._in_each_folder(installed))
+            for each in (*self.entry_points, *self._in_each_folder(installed))
         )
         names = [*installed, *([".npmrc"] if installed else [])]
         for pattern, files in _RUNNER_FILES.items():
@@ -100,7 +115,7 @@ class ServerCommand:
 
     def _workspaces(self, cwd: str) -> Iterator[str]:
         """Yield the packages of a monorepo that the command selects by name."""
-        names = [word for flag, word in pairwise(self._words) if flag in _SELECTORS]
+        names = [word for flag, word in pairwise(self._words) if flag in _WORKSPACE_OPTIONS]
         for pattern in ("*/package.json", "*/*/package.json") if names else ():
             for file in (self._root / cwd).glob(pattern):
                 folder = os.path.relpath(file.parent, self._root)

@@ -9,7 +9,7 @@ from orkas_skills.errors import SkillError
 from orkas_skills.placeholders import Placeholders
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Skill, T
-from orkas_skills.tiers import PRIVATE, identity_of
+from orkas_skills.tiers import PRIVATE_NAME, identity_of
 
 _NOT_LISTED = frozenset({".git", ".venv", "__pycache__", "node_modules", ".DS_Store"})
 
@@ -50,7 +50,7 @@ def why_out_of_reach(skills: SkillSet[T], skill: Skill[T], real: Path) -> str | 
             return None if usable else f"it belongs to {owner.id}, which is disabled or for the user alone"
         if identity == root:
             return None
-        if PRIVATE.fullmatch(folder.name):
+        if PRIVATE_NAME.fullmatch(folder.name):
             return f"{folder.name} may hold secrets"
     return "it lies outside the skill and its neighbours"
 
@@ -67,7 +67,7 @@ def owning_skill(skills: SkillSet[T], skill: Skill[T], real: Path) -> Skill[T]:
 
 def private_files_in(folder: Path) -> list[str]:
     with suppress(OSError):
-        return [f"{folder}/{name}" for name in filter(PRIVATE.fullmatch, os.listdir(folder))]
+        return [f"{folder}/{name}" for name in filter(PRIVATE_NAME.fullmatch, os.listdir(folder))]
     return []
 
 
@@ -92,7 +92,9 @@ def walk(skills: SkillSet[T], skill: Skill[T], folder: Path) -> Iterator[tuple[s
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
     """List a folder. Links come last, so that a subfolder is listed under its own name."""
     with suppress(PermissionError):
-        shown = (e for e in os.scandir(folder) if not (e.name in _NOT_LISTED or PRIVATE.fullmatch(e.name)))
+        shown = (
+            e for e in os.scandir(folder) if not (e.name in _NOT_LISTED or PRIVATE_NAME.fullmatch(e.name))
+        )
         return sorted(shown, key=lambda entry: (entry.is_symlink(), entry.name))
     return []
 

@@ -16,7 +16,7 @@ Watch = Callable[[str | Path], None]
 
 BUNDLED_FOLDER = Path(__file__).parent / "bundled"
 MAX_DEPTH = 4
-PRIVATE = re.compile(r"\.git|\.env(\.(?!example$|sample$|template$).*)?", re.IGNORECASE)
+PRIVATE_NAME = re.compile(r"\.git|\.env(\.(?!example$|sample$|template$).*)?", re.IGNORECASE)
 
 _MISNAMED = re.compile(r"skills\.md|skill(\.md)?\.(txt|md|markdown)", re.IGNORECASE)
 _NEVER_ENTERED = frozenset({".git", ".trash", ".venv", "__pycache__", "node_modules"})
@@ -100,7 +100,7 @@ class SkillScan(Generic[T]):
             return []
         name = manifest.pick_file(entries)
         if name and (place or source.places is not None):
-            private = tuple(filter(PRIVATE.fullmatch, entries))
+            private = tuple(filter(PRIVATE_NAME.fullmatch, entries))
             self._load(source, place, entries[name], identity, private, is_linked=is_linked)
             return []
         if name:

@@ -40,7 +40,7 @@ class SkillCache(Generic[T]):
             if changed and skills:
                 skills = skills.updated(changed, self._watcher.watch)
             if skills is None:
-                self._watcher.start_over()
+                self._watcher.stop_polling()
                 skills = self._load(self._watcher.watch)
             self._skills = skills
             return skills
