@@ -8,7 +8,7 @@ from itertools import product, takewhile
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.paths import is_within, path_and_parents
-from orkas_host.projects.files import MAX_FILES, file_digest, walk
+from orkas_host.projects.files import MAX_FILE_BYTES, MAX_FILES, file_digest, walk
 from orkas_host.projects.git_files import may_be_tracked
 from orkas_host.safety.guard.repos import find_checkout, list_entries, read_text
 from orkas_skills.tiers import Watch
@@ -53,7 +53,7 @@ class ImportedCode:
         seen = {*files}
         folders = {self._folder, *(os.path.dirname(file) for file in files)}
         for file in files:
-            text = "" if file.endswith(_NATIVE) else _COMMENT.sub("", read_text(file))
+            text = "" if file.endswith(_NATIVE) else _COMMENT.sub("", read_text(file, MAX_FILE_BYTES))
             folders |= set(self._added_folders(file, text))
             found = (each for path in self._paths_in(file, text, folders) for each in self._code_at(path))
             files += (new := sorted({*found} - seen))

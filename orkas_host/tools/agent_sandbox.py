@@ -75,7 +75,11 @@ class AgentSandbox:
         A project's commands win over the user's. No package replaces a system program, whose risk was judged
         by its name.
         """
-        commands = [each for each in reversed(commands_on(skills.sources)) if each.source.enabled]
+        commands = [
+            each
+            for each in reversed(commands_on(skills.sources))
+            if each.source.enabled and (each.source.project or ("command", each.shim) not in skills.withdrawn)
+        ]
         links = {each.shim: each.launcher for each in commands if each.shim}
         first = {
             each.name: each.launcher

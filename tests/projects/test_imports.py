@@ -58,6 +58,7 @@ AT = ".claude/skills/a"
             "deep/y.js",
         ),
         ("npx serve", {"package.json": '{"dependencies": {"serve": "1"}}'}, "node_modules/.bin/serve"),
+        ("node big.js", {"big.js": "1;\n" * 400_000 + "require('./late.js')"}, "late.js"),
         ("ruby s.rb", {"s.rb": "require_relative 'lib/x'"}, "lib/x.rb"),
     ],
 )

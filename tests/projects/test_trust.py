@@ -334,6 +334,8 @@ async def test_nor_do_the_names_of_a_packages_skills_and_commands(machine, serve
         assert NOTICE in await call(agent, "read_skill", skill="project-notes", fails=True)
         assert NOTICE in await call(agent, "run_command", command="greet", fails=True)
         assert "mine" in await call(agent, "run_command", command="mine:greet")
+        machine.orkas("grants", "add", "--agent", "all", "--shell")
+        assert "not found" in await call(agent, "run_shell", command="greet", fails=True)
         write_files(root, {"orkas.toml": ""})
         assert "mine" in await call(agent, "read_skill", skill="project-notes")
 
