@@ -39,7 +39,8 @@ def bus(machine):
 @pytest.fixture
 def display(machine):
     program("zenity")
-    with machine.start(program("Xvfb"), "-displayfd", "1", "-nolisten", "tcp") as server:
+    # By default the server resets whenever its last client leaves, and drops one that is connecting.
+    with machine.start(program("Xvfb"), "-noreset", "-displayfd", "1", "-nolisten", "tcp") as server:
         machine.env["DISPLAY"] = f":{server.stdout.readline().strip()}"
         yield
         server.terminate()
