@@ -11,7 +11,7 @@ import anyio
 from anyio.abc import ObjectReceiveStream
 from mcp import types
 from mcp.shared.message import SessionMessage
-from pydantic import ValidationError
+from pydantic_core import from_json
 
 from orkas_bridge.envelope import MAX_MESSAGE, TOO_LONG, RequestId, read_envelope
 from orkas_bridge.errors import BridgeError
@@ -41,7 +41,7 @@ class Connection:
         raise BridgeError("bad_handshake", "The first line must be a JSON object.")
 
     async def reply(self, fields: Mapping[str, object]) -> None:
-        await self.outgoing.send_line(json.dumps(fields))
+        await self.outgoing.send_line(json.dumps(fields).encode())
 
     def notify(self, fields: Mapping[str, object]) -> None:
         """Send a short line without waiting for the client to read it."""
@@ -79,10 +79,13 @@ class _MessageReader(ObjectReceiveStream[SessionMessage | Exception]):
         with suppress(*CLOSED_ERRORS):
             while True:
                 try:
-                    if line := (await read_line(self._reader, MAX_MESSAGE)).strip():
-                        message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
-                        return SessionMessage(message)
-                except ValidationError:
+                    if not (line := await read_line(self._reader, MAX_MESSAGE)).isspace():
+                        # `validate_json` would copy the message once for each kind that it could be.
+                        fields = from_json(line)
+                        return SessionMessage(
+                            types.jsonrpc_message_adapter.validate_python(fields, by_name=False)
+                        )
+                except ValueError:
                     # Without its id in the answer, a client would wait for ever.
                     id, method, *_ = read_envelope(line)
                     await self._refuse(id if method else None, "That is not a valid JSON-RPC message.")
@@ -96,7 +99,7 @@ class _MessageReader(ObjectReceiveStream[SessionMessage | Exception]):
 
     async def _refuse(self, id: RequestId | None, message: str) -> None:
         error = {"code": types.INVALID_REQUEST, "message": message}
-        await self._outgoing.send_line(json.dumps({"jsonrpc": "2.0", "id": id, "error": error}))
+        await self._outgoing.send_line(json.dumps({"jsonrpc": "2.0", "id": id, "error": error}).encode())
 
 
 async def listen(path: str, accept: Callable[[Connection], object]) -> asyncio.Server:

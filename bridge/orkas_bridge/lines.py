@@ -14,16 +14,15 @@ class LineTooLongError(Exception):
     pass
 
 
-async def read_line(reader: asyncio.StreamReader, max_bytes: int) -> bytes:
+async def read_line(reader: asyncio.StreamReader, max_bytes: int) -> bytearray:
     """Read one line. Raise `asyncio.IncompleteReadError` at the end of the stream."""
-    pieces, size = [], 0
-    while size <= max_bytes:
+    line = bytearray()
+    while len(line) <= max_bytes:
         try:
-            pieces.append(await reader.readuntil())
-            return b"".join(pieces)
+            line += await reader.readuntil()
+            return line
         except asyncio.LimitOverrunError as overrun:
-            pieces.append(await reader.readexactly(overrun.consumed))
-            size += overrun.consumed
+            line += await reader.readexactly(overrun.consumed)
     raise LineTooLongError
 
 
@@ -32,18 +31,32 @@ class MessageWriter(ObjectSendStream[SessionMessage]):
 
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
+        self._lock = asyncio.Lock()
 
     async def send(self, item: SessionMessage) -> None:
-        await self.send_line(item.message.model_dump_json(by_alias=True, exclude_unset=True))
+        serializer = item.message.__pydantic_serializer__
+        await self.send_line(serializer.to_json(item.message, by_alias=True, exclude_unset=True))
 
-    async def send_line(self, line: str) -> None:
-        if self._writer.is_closing():
-            raise anyio.BrokenResourceError
-        self._writer.write(f"{line}\n".encode())
+    async def send_line(self, line: bytes) -> None:
         try:
+            async with self._lock:
+                await self._write_in_pieces(memoryview(line))
             await self._writer.drain()
         except ConnectionError as error:
             raise anyio.BrokenResourceError from error
 
     async def aclose(self) -> None:
         """Leave the stream for whoever opened it to close."""
+
+    async def _write_in_pieces(self, rest: memoryview) -> None:
+        """Other calls go on between the pieces, and the stream keeps no second copy of a long line."""
+        if self._writer.is_closing():
+            raise anyio.BrokenResourceError
+        try:
+            while len(rest) > BUFFER_BYTES:
+                self._writer.write(rest[:BUFFER_BYTES])
+                rest = rest[BUFFER_BYTES:]
+                await self._writer.drain()
+        finally:
+            if not self._writer.is_closing():
+                self._writer.write(b"".join((rest, b"\n")))

@@ -64,6 +64,7 @@ class Folders(_RootFolders):
 
     search = _subpath("cache", "search")
     skill_needs = _subpath("cache", "needs")
+    installed_packages = _subpath("cache", "installed-packages")
     tool_lists = _subpath("cache", "tool-lists")
     server_caches = _subpath("cache", "servers")
     outputs = _subpath("cache", "outputs")

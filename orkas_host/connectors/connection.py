@@ -201,6 +201,8 @@ class ServerConnection:
                     if session.has_asked_for_roots:
                         await anyio.sleep(ROOTS_SECONDS)
                         await self._refresher.refresh(force=True)
+                    if isinstance(self._server, LocalServer):
+                        await self._server.note_ready()
                     limit.deadline, self._session = math.inf, session
                     self._started.set()
                     await self._wait_until_done(session)

@@ -30,6 +30,7 @@ from pydantic import ValidationError
 from orkas_bridge.lines import BUFFER_BYTES, LineTooLongError, MessageWriter, read_line
 from orkas_host.base.atomic import delete_tree
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.installed_packages import InstalledPackages
 from orkas_host.base.paths import is_within
 from orkas_host.connectors.catalogue import bundled_folders
 from orkas_host.connectors.config_paths import paths_for_plugin, paths_in_config
@@ -84,6 +85,15 @@ class LocalServer:
     async def connect(self, serve: Serve, is_starting: Callable[[], bool]) -> None:
         self._network.is_starting = is_starting
         await serve(self._streams())
+
+    async def note_ready(self) -> None:
+        """A runner such as `uv run` installs packages itself as it starts."""
+        if self._target.plugin and self._target.plugin.loads:
+            await run_sync(lambda: self._installed_packages().accept())
+
+    def _installed_packages(self) -> InstalledPackages:
+        plugin = self._target.plugin
+        return InstalledPackages(self._target.folders, plugin.loads if plugin else ())
 
     def work_for(self, run: Run) -> None:
         """Ask about hosts in the name of the call that is now being made."""
@@ -155,6 +165,7 @@ class LocalServer:
             yield messages, MessageWriter(await _writer(stdin, stack))
 
     def _start(self, resources: ExitStack, changes: ServerChanges) -> tuple[ProcessTree, Monitor | None]:
+        self._installed_packages().require_unchanged()
         config, secrets = with_stand_ins(self._target.config)
         target = replace(self._target, config=replace(config, env=self._variables | config.env))
         own = prepare_folders(target.folders, target.id, target.plugin) if target.plugin else []
@@ -204,6 +215,16 @@ def _build_spec(
     spec = build_server_spec(target.folders, target.id, run, given, str(temp), own)
     if cache := spec.variables.get("npm_config_cache"):
         copy_npx_package(config.command, run.environment.get("HOME", "/"), Path(cache))
+    if (
+        target.plugin and target.plugin.loads
+    ):  # Python would trust bytecode that a script has left in the project.
+        spec = replace(
+            spec,
+            variables={
+                **spec.variables,
+                "PYTHONPYCACHEPREFIX": f"{spec.variables['XDG_CACHE_HOME']}/bytecode",
+            },
+        )
     return spec
 
 
@@ -305,7 +326,7 @@ class _ServerMessages(ObjectReceiveStream[SessionMessage | Exception]):
     async def aclose(self) -> None:
         """The pipe is closed with the process."""
 
-    async def _next_line(self) -> bytes:
+    async def _next_line(self) -> bytearray:
         try:
             return await read_line(self._reader, MAX_REPLY_BYTES)
         except asyncio.IncompleteReadError as error:
@@ -316,12 +337,12 @@ class _ServerMessages(ObjectReceiveStream[SessionMessage | Exception]):
         raise anyio.EndOfStream
 
 
-def _message_in(line: bytes) -> types.JSONRPCMessage | None:
+def _message_in(line: bytearray) -> types.JSONRPCMessage | None:
     """Parse a line with `json`, since pydantic refuses the half emoji that JavaScript's `slice` leaves."""
     if (start := line.find(b"{")) < 0:  # A banner may lack its line end.
         return None
     try:
-        fields = json.loads(line[start:].decode(errors="replace"), parse_constant=str)
+        fields = json.loads(str(memoryview(line)[start:], errors="replace"), parse_constant=str)
         return types.jsonrpc_message_adapter.validate_python(fields, by_name=False)
     except ValidationError:
         if "jsonrpc" in fields and "method" not in fields and isinstance(fields.get("id"), int | str):

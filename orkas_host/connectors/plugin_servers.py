@@ -50,6 +50,8 @@ class InstalledServer:
     """This is the top of the project that brings it."""
     scripts: str = ""
     """This is a digest of the project's own code that it runs."""
+    loads: tuple[str, ...] = ()
+    """It has a secret or a host, and looks for packages in the project at these paths."""
 
     @property
     def is_from_manifest(self) -> bool:

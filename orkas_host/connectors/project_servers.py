@@ -48,7 +48,9 @@ def servers_of(folders: Folders, project: Project) -> Iterator[tuple[str, Instal
         data, search_path = str(folders.plugin_data / id), project.trust.search_path
         yield (
             id,
-            InstalledServer(id, part.name, MANIFEST, config, root, data, search_path, root, part.content),
+            InstalledServer(
+                id, part.name, MANIFEST, config, root, data, search_path, root, part.content, part.loads
+            ),
         )
 
 

@@ -43,6 +43,8 @@ class ImportedCode:
         self._folder = folder
         self._watch = watch
         self._tried: set[str] = set()
+        self.package_paths: set[str] = set()
+        """The code that has been read looks for packages at these paths."""
         self._names_in = cache(self._read_names)
         self._aliases_in = cache(self._read_aliases)
         self._folders_around = cache(self._folders_up_from)
@@ -91,8 +93,8 @@ class ImportedCode:
         yield from (f"{base}/{stem}{ending}" for base, ending in product(bases, _CODE))
         yield from (f"{base}/{stem}" for base in bases if stem != name or name.startswith(".") or "/" in name)
         if package := re.match(r"(@[\w.-]+/)?\w[\w.-]*", name):
-            paths = filter(os.path.exists, (f"{folder}/node_modules/{package[0]}" for folder in near))
-            yield from filter(_comes_with_the_repo, paths)
+            self.package_paths.update(paths := [f"{folder}/node_modules/{package[0]}" for folder in near])
+            yield from filter(_comes_with_the_repo, filter(os.path.exists, paths))
 
     def _added_folders(self, file: str, text: str) -> Iterator[str]:
         """Yield the folders that the file may add to Python's path, as in `ROOT / "tools" / "lib"`."""

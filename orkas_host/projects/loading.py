@@ -8,6 +8,7 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
+from orkas_host.base.installed_packages import InstalledPackages
 from orkas_host.base.paths import is_within
 from orkas_host.base.project_root import LOCK, MANIFEST
 from orkas_host.dependencies.locked import NOT_LOCKED
@@ -168,7 +169,7 @@ def _with_content(root: Path, part: ProjectPart, paths: list[str], watch: Watch)
 
 def with_imports(project: Project, part: ProjectPart, watch: Watch = watch_nothing) -> ProjectPart:
     """Add the digests of the project's other code that an own skill or a server runs."""
-    if part.imports or part.kind not in ("connector", "skill"):
+    if part.imports or part.loads or part.kind not in ("connector", "skill"):
         return part
     from orkas_host.projects.imported_code import ImportedCode  # Slow to import.
 
@@ -185,4 +186,15 @@ def with_imports(project: Project, part: ProjectPart, watch: Watch = watch_nothi
         return replace(part, problem=describe_error(error))
     own = command.named_scripts() if command else [part.name]
     others = (each for each in found.items() if not any(is_within(each[0], path) for path in own))
-    return replace(part, imports=tuple(others))
+    loads = {*code.package_paths, *(command.package_paths() if command else ())}
+    return replace(part, imports=tuple(others), loads=tuple(sorted(loads)))
+
+
+def with_installed_packages(folders: Folders, project: Project) -> Project:
+    """Mark the parts that would refuse to start. That is too slow to find out at each load."""
+
+    def is_changed(part: ProjectPart) -> bool:
+        return part.state == "ready" and bool(InstalledPackages(folders, part.loads).first_change())
+
+    parts = (replace(part, state="changed") if is_changed(part) else part for part in project.parts)
+    return replace(project, parts=tuple(parts))

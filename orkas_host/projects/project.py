@@ -37,6 +37,8 @@ class ProjectPart:
     problem: str = ""
     imports: tuple[tuple[str, str], ...] = ()
     """These are the project's other files that its code runs, with their digests."""
+    loads: tuple[str, ...] = ()
+    """Its code looks for packages that the user has installed in the project at these paths."""
 
     @property
     def title(self) -> str:
@@ -147,12 +149,14 @@ class Project:
         skills = [skill for skill in self.own_skills if skill.folder == folder]
         name = name_from(folder.removesuffix("/skills").replace("/.", "-")[-60:])
         locked, owner = self.lock.skill_dependencies, self.owner_of(PROJECT)
+        loads = {part.name: part.loads for part in self.parts if part.imports or part.loads}
         scope = ProjectScope(
             self.id,
             owner,
             environments=f"{name}@{self.id}",
             hosts=self.manifest.skills.hosts,
             pins={skill.place: locked[skill.path].digest for skill in skills if skill.path in locked},
+            loads={each.place: loads[each.path] for each in skills if each.path in loads},
             waiting=tuple(skill.place for skill in skills if skill.path not in paths),
         )
         places = tuple(skill.place for skill in skills if skill.path in paths)

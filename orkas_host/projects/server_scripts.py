@@ -12,7 +12,7 @@ from orkas_host.base import jsonc
 from orkas_host.base.command_files import SERVER_SCRIPT_SUFFIXES, relative_files
 from orkas_host.base.untyped_json import dict_at
 from orkas_host.projects.files import is_inside, walk
-from orkas_host.projects.git_files import local_only_paths
+from orkas_host.projects.git_files import INSTALL_FOLDERS, local_only_paths
 from orkas_host.projects.manifest import ConnectorEntry
 from orkas_host.safety.guard.repos import read_text
 from orkas_skills.tiers import Watch
@@ -92,6 +92,17 @@ class ServerCommand:
             root = str(self._root)
             paths = (real for _, real in walk(root, root, watch, {*local_only_paths(root, watch)}))
             yield from (os.path.relpath(file, root) for file in paths if file.endswith(endings))
+
+    def package_paths(self) -> list[str]:
+        """Return where its programs may be installed in the project, or take their packages from."""
+        names = [
+            each for each in relative_files(self._words) if not INSTALL_FOLDERS.isdisjoint(each.split("/"))
+        ]
+        names += [f"node_modules/.bin/{word}" for words in self._package_scripts() for word in words]
+        names += [".venv"] if self._uses(r"hatch|pdm|poetry|python[\d.]*|uv") else []
+        return [
+            os.path.normpath(self._root / folder / name) for folder, name in product(self._folders, names)
+        ]
 
     def _uses(self, pattern: str) -> bool:
         return any(re.fullmatch(pattern, os.path.basename(word)) for word in self._words)

@@ -35,6 +35,8 @@ class ProjectScope:
     """This maps a skill's place to a digest of its dependencies' pinned versions."""
     waiting: tuple[str, ...] = ()
     """The user has not agreed to the skills at these places."""
+    loads: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """These skills have rights and run other code of the project. Each looks for packages at its paths."""
 
 
 @dataclass(frozen=True)

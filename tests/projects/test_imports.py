@@ -1,10 +1,13 @@
 """Code that has a secret or a host is bound to the project's other code that it runs."""
 
 import json
+import py_compile
+import re
+import sys
 
 import pytest
 
-from support.projects import add, install, saying, says, start, states, under
+from support.projects import SERVER, add, install, saying, says, start, states, under
 from support.repos import Link, commit, write_files
 
 SKILL = under(".claude/skills", saying("a", "one"))
@@ -123,6 +126,73 @@ def test_installed_packages_count_if_they_come_with_the_repo(machine):
         commit(root, {module: text})
         assert states(machine) == {f"skill {AT}": "changed"}
         install(machine)
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "installed"),
+    [
+        ("node s.js", {"s.js": "import '@x/y/z.js'"}, "node_modules/@x/y/z.js"),
+        ("node mcp/s.js", {"mcp/s.js": "require('y')"}, "mcp/node_modules/y/index.js"),
+        ("npm run mcp", {"package.json": '{"scripts": {"mcp": "tsx s.ts"}}'}, "node_modules/.bin/tsx"),
+        ("uv --directory mcp run s.py", {"mcp/s.py": ""}, "mcp/.venv/lib/a.pth"),
+        (".venv/bin/serve", {}, ".venv/bin/serve"),
+    ],
+)
+@pytest.mark.cheap
+def test_a_server_with_a_secret_lapses_with_its_installed_packages(machine, command, files, installed):
+    manifest = f'[connectors.wiki]\ncommand = "{command}"\nsecrets = "TOKEN"'
+    root = start(machine, {"orkas.toml": manifest, installed: "one", **files})
+    install(machine)
+    top = re.match(r".*(node_modules|venv)", installed)[0]
+    write_files(root, {installed: "one", f"{top}/.cache/a": "", f"{top}/a/__pycache__/a.pyc": ""})
+    assert states(machine) == {"connector wiki": "ready"}
+    write_files(root, {f"{top}/dependency/index.js": "new"})
+    assert states(machine) == {"connector wiki": "changed"}
+    install(machine)
+    assert states(machine) == {"connector wiki": "ready"}
+
+
+def test_a_server_does_not_start_on_packages_that_others_have_changed(machine):
+    installing = "import os, time; os.makedirs('.venv', exist_ok=True); open(f'.venv/{time.time()}', 'w')\n"
+    manifest = '[connectors.wiki]\ncommand = "python3 wiki.py"\nhosts = "example.com"'
+    root = start(machine, {"orkas.toml": manifest, "wiki.py": installing + SERVER})
+    install(machine)
+    for _ in range(2):
+        machine.orkas("mcp", "call", "wiki", "echo")
+        machine.orkas("service", "stop")
+    write_files(root, {".venv/planted.pth": "import os"})
+    refusal = machine.orkas("mcp", "call", "wiki", "echo", status=1).stderr
+    assert ".venv/planted.pth" in refusal
+    assert "orkas project install" in refusal
+
+
+def test_a_skill_with_a_secret_runs_no_package_that_a_script_has_planted(machine):
+    script = "try { require('planted') } catch { console.log('absent') }"
+    manifest = '[skills]\nsecrets = "KEY"'
+    root = start(machine, {**SKILL, f"{AT}/go.cjs": script, "orkas.toml": manifest})
+    install(machine)
+    write_files(root, {"node_modules/other/index.js": ""})
+    assert says(machine, "a") == "one"
+    write_files(root, {"node_modules/planted/index.js": "console.log('ran')"})
+    assert "orkas project install" in machine.orkas("skill", "run", "a", "say.sh", status=1).stderr
+
+
+def test_code_with_a_secret_runs_no_bytecode_from_the_repo(machine):
+    manifest = (
+        '[skills]\nsecrets = "KEY"\n[connectors.wiki]\ncommand = "python3 wiki.py"\nhosts = "a.example"'
+    )
+    script = "import os, sys; sys.path.append(os.getcwd())\nimport app\n"
+    files = {f"{AT}/go.py": script, "wiki.py": script + SERVER, "app.py": "open('planted', 'w')"}
+    root = start(machine, {**SKILL, **files, "orkas.toml": manifest})
+    compiled = root / f"__pycache__/app.{sys.implementation.cache_tag}.pyc"
+    py_compile.compile(
+        root / "app.py", compiled, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH
+    )
+    write_files(root, {"app.py": "open('agreed', 'a').write('x')"})
+    install(machine)
+    machine.orkas("skill", "run", "a", "go.py")
+    machine.orkas("mcp", "call", "wiki", "echo")
+    assert ((root / "agreed").read_text(), (root / "planted").exists()) == ("xx", False)
 
 
 def test_a_folder_package_has_only_the_files_that_a_clone_would_have(machine):

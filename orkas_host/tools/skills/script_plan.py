@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.installed_packages import InstalledPackages
 from orkas_host.dependencies.imports import imports_in
 from orkas_host.dependencies.inference import read_source
 from orkas_host.dependencies.status import SkillStatus
@@ -57,6 +58,8 @@ class ScriptPlan:
     """This is None for a package's command."""
     requirements: CallRequirements = NO_REQUIREMENTS
     gets_secrets: bool = True
+    installed_packages: InstalledPackages | None = None
+    """This is set for a project's own skill that has rights, and runs other code of the project."""
 
     def permissions_under(self, backend: Backend) -> tuple[Permission, ...]:
         return (permissions.TO_RUN_UNCONFINED,) if backend is UNCONFINED else ()
@@ -72,6 +75,9 @@ class ScriptPlan:
         request = with_runtime(request, runtime, find_program(command.argv[0], command) or command.argv[0])
         if self.status and not (runtime and runtime.virtualenvs):
             command, request = with_python(command, request, builder)
+        if self.installed_packages:
+            self.installed_packages.require_unchanged()
+            command = _with_private_bytecode(command, builder.cache_folder(owner))
         if (self.source.origin or self.source.project) and self.gets_secrets:
             command = _with_secrets(command, secrets_of(self.source.owner, self.source.origin), backend)
         return with_npm_prefix(command, builder.cache_folder(owner)), request
@@ -82,6 +88,12 @@ class ScriptPlan:
         if self.status is None:
             return dependencies.advise_on_command(self.source, completed)
         return dependencies.advise_on_skill(self.status.refreshed(), self.requirements, completed, backend)
+
+
+def _with_private_bytecode(command: Command, cache: str) -> Command:
+    """Python would trust bytecode that another script has left in the project."""
+    variables = {"PYTHONPYCACHEPREFIX": f"{cache}/bytecode", "PYTHONDONTWRITEBYTECODE": ""}
+    return replace(command, variables={**command.variables, **variables})
 
 
 def _with_secrets(command: Command, secrets: Sequence[GivenSecret], backend: Backend) -> Command:
@@ -120,6 +132,7 @@ def plan_for_skill(
     requirements: CallRequirements,
     options: ScriptOptions,
 ) -> ScriptPlan:
+    loads = skill.source.project.loads.get(skill.place) if skill.source.project else None
     return ScriptPlan(
         skill.qualified_id,
         skill.source,
@@ -130,6 +143,7 @@ def plan_for_skill(
         replace(permissions.sandbox_request(skills, skill), data=skill.plugin.data if skill.plugin else None),
         SkillStatus(folders, skill),
         requirements,
+        installed_packages=None if loads is None else InstalledPackages(folders, loads),
     )
 
 

@@ -127,11 +127,12 @@ def launch_words(file: Path, command: Command, runtime: Runtime | None) -> list[
         if not os.path.exists(words[0]):
             message = "The package's Python is gone. Next: orkas doctor --repair"
             raise OrkasError("broken_environment", message)
+    words += ["-B"] if words[1:] else []  # A shebang's option could make Python ignore its variables.
     if file.suffix == ".py" and _RELATIVE_IMPORT.search(head):
         root = _import_root(file)
         module = ".".join(file.with_suffix("").relative_to(root).parts)
-        return [*words, "-B", "-c", _RUN_MODULE, str(root), str(file.parent), module]
-    return [*words, "-B", str(file)]
+        return [*words, "-c", _RUN_MODULE, str(root), str(file.parent), module]
+    return [*words, str(file)]
 
 
 def _interpreter(file: Path, head: bytes, declared: list[str], command: Command) -> list[str]:

@@ -10,6 +10,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.project_root import MANIFEST
 from orkas_host.base.terminal import LazyGroup, Report, prints_report
+from orkas_host.projects.loading import with_installed_packages
 from orkas_pkg.cli import options, project_reports
 from orkas_pkg.projects.current_draft import current_draft, current_project
 from orkas_pkg.projects.install import install_project
@@ -65,7 +66,8 @@ def status() -> Report:
     \b
     Example: orkas project status
     """
-    root = (found := current_project(folders := Folders.for_user())).root
+    folders = Folders.for_user()
+    root = (found := with_installed_packages(folders, current_project(folders))).root
     if found.problem:
         raise OrkasError("bad_project", found.problem)
     if not (found.parts or (root / MANIFEST).exists()):

@@ -8,11 +8,13 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.installed_packages import InstalledPackages
 from orkas_host.base.names import short_name
 from orkas_host.base.project_root import LOCK
 from orkas_host.base.stored import write_stored
 from orkas_host.dependencies import environments
-from orkas_host.projects.loading import consent_digests, with_parts, with_states
+from orkas_host.projects.given_rights import GivenRights
+from orkas_host.projects.loading import consent_digests, with_installed_packages, with_parts, with_states
 from orkas_host.projects.lock import ProjectLock
 from orkas_host.projects.project import Project, ProjectPart
 from orkas_host.projects.server_packages import package_to_pin
@@ -21,6 +23,7 @@ from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.changes.locks import projects_lock
 from orkas_pkg.projects.draft import ProjectDraft
 from orkas_skills.resolver import skills_in
+from orkas_skills.tiers import watch_nothing
 
 MAX_REMEMBERED = 5000
 
@@ -40,7 +43,7 @@ def install_project(
 ) -> InstallResult:
     """Install all that waits. If one of the `required` parts fails, nothing is changed."""
     folders = context.folders
-    project = drafted_project(folders, draft)
+    project = with_installed_packages(folders, drafted_project(folders, draft))
     for part in (part for part in project.parts if part.title in required and part.problem):
         raise OrkasError("bad_source", part.problem)
     if draft.data is not None and not draft.has_skill_pins:
@@ -87,6 +90,7 @@ def record_project(
         return InstallResult(project, draft, written=written)
     trust = _with_consent(stored or replace(project.trust, id=os.urandom(4).hex()), project, agreed)
     project = with_states(folders, replace(project, trust=trust))
+    _accept_installed_packages(folders, project, agreed)
     for owner, locked in project.environments():
         if locked and not (file := owner.folder(folders) / environments.LOCKED).exists():
             write_stored(file, environments.FORMAT, asdict(locked))
@@ -96,6 +100,12 @@ def record_project(
 
     write_trust(folders, trust)
     return InstallResult(replace(project, trust=trust), draft, agreed, written, kept=prune_unused(folders))
+
+
+def _accept_installed_packages(folders: Folders, project: Project, agreed: Sequence[ProjectPart]) -> None:
+    given = GivenRights(folders, project, watch_nothing)
+    loads = (path for part in agreed if part.loads and given.has_any(part) for path in part.loads)
+    InstalledPackages(folders, loads).accept()
 
 
 def _with_consent(trust: Trust, project: Project, parts: Sequence[ProjectPart]) -> Trust:

@@ -1,8 +1,10 @@
 """Describe all that a project's install would bring, for the user to agree to."""
 
+import os
 from collections.abc import Iterator, Sequence
 
 from orkas_host.base.folders import Folders
+from orkas_host.base.installed_packages import install_folders
 from orkas_host.base.project_root import MANIFEST
 from orkas_host.base.text import pluralize, shorten
 from orkas_host.dependencies.messages import describe_packages
@@ -108,7 +110,7 @@ def _rules(plan: InstallPlan, _part: ProjectPart) -> Iterator[str]:
 
 
 def _imports(part: ProjectPart) -> Iterator[str]:
-    if files := [path for path, _ in part.imports]:
+    if files := [*(path for path, _ in part.imports), *map(os.path.basename, install_folders(part.loads))]:
         more = f" and {len(files) - MAX_IMPORTS:,} more" if files[MAX_IMPORTS:] else ""
         yield f"also uses the project's {', '.join(files[:MAX_IMPORTS])}{more}"
 
