@@ -4,15 +4,18 @@ import argparse
 import json
 import re
 import shlex
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import anyio
@@ -21,6 +24,7 @@ import httpx2
 from mcp import Client, StdioServerParameters
 
 from corpus import Corpus
+from engine import Model
 from homes import SERVER, fill, folders_in, hello, write
 from orkas_host.cli.main import orkas
 from run import environment, run
@@ -46,14 +50,16 @@ CHANGES = """
     agent remove x; connect codex; disconnect codex; embeddings off; memory enable; memory disable
     grants add --agent x --shell; grants revoke --agent x --all; kb add {home}/extra; kb remove {home}/extra
     mcp add x -- {server}; mcp edit x --env A=1; mcp export x --to codex --yes; mcp remove x --yes
-    mcp import {home}/servers.json --yes; mcp remove imported --yes; reflect disable
+    mcp import {home}/servers.json --yes; mcp remove imported --yes
     pkg install {home}/extra --yes; pkg alias extra extra another; pkg disable extra; pkg enable extra --yes
-    pkg update extra --yes; pkg deps extra --yes; pkg lock {home}/lock.json; pkg sync {home}/lock.json --yes
+    skill adopt extra; pkg update extra --yes; pkg rollback extra --yes
+    pkg deps extra --yes; pkg lock {home}/lock.json; pkg sync {home}/lock.json --yes
     secret set KEY --for extra --plain; secret remove KEY --for extra; pkg remove extra --yes
     market add {home}/market --yes; market update; market install plugin@market --yes; pkg remove plugin --yes
     market remove market --yes; project add ./tools --yes; project install; project update --yes
     project run extra; project remove tools --yes; project prune --yes; project uninstall --yes
-    provider add x --api openai --model x --base-url http://127.0.0.1:1 --key-stdin; provider remove x
+    provider add x --api openai --model x --base-url {model} --key-stdin; run Hello
+    reflect enable; reflect disable; provider remove x
     skill disable hello; skill enable hello; skill link hello --agent codex; skill unlink hello --agent codex
     secret rotate-key; conversation fork {conversation}; conversation remove {newest}
     conversation stop {conversation}; memory edit profile --stdin; memory erase --profile --yes
@@ -61,6 +67,8 @@ CHANGES = """
     service stop
 """
 """Each of these can be repeated after the last."""
+STDIN = "0000000000000x01"
+"""As the scripted model's key, this asks for no steps."""
 TOOLS = {
     "search_skills": {"query": "design a page"},
     "read_skill": {"skill": "hello"},
@@ -90,9 +98,11 @@ def listed(text: str) -> list[str]:
 class Home:
     """The steps fill in their `{placeholders}` from this."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self._conversations = path, folders_in(path).conversations
+    def __init__(self, path: Path, model: str) -> None:
+        self.path, folders = path, folders_in(path)
+        self._conversations, self._custom_skills = folders.conversations, folders.custom_skills
         self.values = {
+            "model": model,
             "home": path,
             "server": shlex.join(SERVER),
             "document": min(path.glob("documents/*/*")),
@@ -118,8 +128,12 @@ class Home:
         return self.values[name]
 
     async def command(self, line: str) -> None:
+        if line.startswith("orkas skill adopt"):
+            shutil.rmtree(self._custom_skills / "extra", ignore_errors=True)
+        elif line.startswith("orkas pkg update"):
+            write(self.path / "extra", {"version": str(self["unique"])})
         argv = shlex.split(line.format_map(self))
-        run(argv, self.path, self.path / "work", stdin="0123456789abcdef")
+        run(argv, self.path, self.path / "work", stdin=STDIN)
 
     async def tool(self, agent: Client, name: str) -> None:
         given = {
@@ -220,7 +234,10 @@ def main() -> None:
         for times, path in paths.items():
             if not path.exists():
                 fill(path, Corpus(arguments.repo), times)
-        seconds = anyio.run(time_all, [*map(Home, paths.values())], arguments.only, arguments.rounds)
+        model = ThreadingHTTPServer(("127.0.0.1", 0), Model)
+        threading.Thread(target=model.serve_forever, daemon=True).start()
+        homes = [Home(path, f"http://127.0.0.1:{model.server_port}") for path in paths.values()]
+        seconds = anyio.run(time_all, homes, arguments.only, arguments.rounds)
     print("  usual   large  growth  floors  (milliseconds, and multiples of the time to import click)")
     print("\n".join(line for _, line in sorted(rows(seconds), reverse=True)))
     timed = (*listed(READS), *listed(CHANGES))

@@ -8,6 +8,8 @@ _CONTROL = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
 )
 _PLAIN_ASCII = b"\t\n" + bytes(range(0x20, 0x7F))
+_PIECE = 1 << 18
+"""A long text is searched in pieces, since other threads cannot run during one search."""
 
 
 def escape_controls(text: str) -> str:
@@ -17,9 +19,14 @@ def escape_controls(text: str) -> str:
 
 def escape_controls_keeping_crlf(text: str) -> str:
     """Do as `escape_controls` does, but keep the line ends, since the text may be written back to a file."""
-    if text.isascii() and not text.encode().translate(None, _PLAIN_ASCII):  # This is ten times as quick.
-        return text
-    return _CONTROL.sub(_escaped, text)
+    if any(_has_controls(text[at : at + _PIECE]) for at in range(0, len(text), _PIECE)):
+        return _CONTROL.sub(_escaped, text)
+    return text
+
+
+def _has_controls(text: str) -> bool:
+    """For ASCII, `translate` is ten times as quick as the pattern."""
+    return bool(text.encode().translate(None, _PLAIN_ASCII) if text.isascii() else _CONTROL.search(text))
 
 
 def _escaped(match: re.Match[str]) -> str:

@@ -34,9 +34,7 @@ def console(no_open: bool, port: int, workspace: Path, as_json: bool) -> None:
     from orkas_host.console.server import serve
 
     prepare(folders := Folders.for_user())
-    with socket.create_server(("127.0.0.1", port)) as listener:
-        # Otherwise each reply's body waits 40 ms for the browser to acknowledge its headers.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    with listen(port) as listener:
         auth = AuthMiddleware(listener.getsockname()[1])
 
         def announce() -> None:
@@ -46,3 +44,10 @@ def console(no_open: bool, port: int, workspace: Path, as_json: bool) -> None:
                 open_browser(auth.new_ticket(), environment_without_passphrases())
 
         serve(folders, workspace, listener, auth, announce)
+
+
+def listen(port: int) -> socket.socket:
+    listener = socket.create_server(("127.0.0.1", port))
+    # Otherwise each reply's body waits 40 ms for the browser to acknowledge its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener

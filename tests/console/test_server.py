@@ -7,6 +7,7 @@ import httpx2
 import psutil
 import pytest
 
+from orkas_host.console.command import listen
 from orkas_host.console.markdown import markdown_tree
 from orkas_host.conversations.store import ConversationStore
 from orkas_host.memory.notes import NoteStore
@@ -41,6 +42,15 @@ def test_it_listens_on_loopback_alone_and_only_while_it_runs_with_a_key_of_that_
         socket.create_connection(("127.0.0.1", port))
     with running_console(machine, "--port", port) as second:
         assert [ask("GET", each).status_code for each in (first, second)] == [403, 200]
+
+
+def test_a_reply_is_sent_without_waiting_for_an_acknowledgement():
+    with (
+        listen(0) as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as served,
+    ):
+        assert served.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_it_needs_the_key_and_its_own_host_and_origin(machine, url):

@@ -1,10 +1,11 @@
 import json
 import shutil
+import sys
 
 import pytest
 
 from support.indexes import python_project, shell_project
-from support.repos import commit, make_repo, skill, write_files
+from support.repos import Executable, commit, make_repo, skill, write_files
 
 FILES = {f"skills/{name}/SKILL.md": skill(name) for name in "abc"}
 
@@ -71,6 +72,29 @@ def test_sync_goes_on_after_a_failure_and_removes_nothing(machine):
 
     assert (synced["packages"][0]["error"]["code"], synced["others"]) == ("unknown_ref", ["mine"])
     assert [each["name"] for each in machine.json("pkg", "list")["packages"]] == ["kit", "mine"]
+
+
+COUNTING_OPENS = """
+import atexit, sys
+from orkas_pkg.cli.main import main
+opened = []
+sys.addaudithook(lambda event, arguments: event == "open" and opened.append(str(arguments[0])))
+atexit.register(lambda: print(sum("/packages/" in path for path in opened), file=sys.stderr))
+main()
+"""
+
+
+@pytest.mark.slow
+def test_a_sync_with_nothing_to_do_opens_as_many_files_for_each_package_however_many_there_are(machine):
+    opened = []
+    for number in range(8):
+        machine.install(f"kit{number}", {f"bin/tool{number}": Executable("#!/bin/sh\n")}, "--yes")
+        if number in (1, 7):
+            machine.orkas("pkg", "lock")
+            opened.append(
+                int(machine.run(sys.executable, "-c", COUNTING_OPENS, "sync", "--yes").stderr.split()[-1])
+            )
+    assert 0 < opened[1] <= 4 * opened[0]
 
 
 def test_another_source_under_the_same_name_needs_consent(machine, index):

@@ -256,3 +256,13 @@ def test_what_is_hidden_crowds_nothing_out_of_either_ranking(index, hidden):
 @pytest.mark.parametrize("word", ["İstanbul", "DİYARBAKIR", "e\u0323\u0301ko"])
 def test_a_word_is_not_split_at_an_accent(index, word):
     assert find(index, {"a": f"{word} ofisi\nother"}, word) == [f"{word} ofisi"]
+
+
+def test_a_row_that_another_process_reuses_during_a_search_is_judged_again(machine, index):
+    def keep(source):
+        if source == "public":
+            with closing(Index(machine.folders.search, "test", Weights())) as other:
+                find(other, {"private": "a cat"}, "cat")
+        return source == "public"
+
+    assert find(index, {"public": "a cat"}, "cat", keep=keep) == []

@@ -65,7 +65,7 @@ class Audit:
             tool=shorten(call.tool, MAX_NAME),
             targets=call.targets,
             needs=[permission.kind for permission in call.permissions],
-            argument_characters=len(json.dumps(call.arguments, ensure_ascii=False)),
+            argument_characters=_length_of(call.arguments),
             allowed=bool(decision and decision.allowed),
             decided_by=decision.by if decision else None,
             outcome=outcome,
@@ -118,6 +118,13 @@ class Audit:
         for file in sorted(self._folders.audit.glob("*.jsonl"), reverse=True):
             if (room := room - file.stat().st_size) < 0:
                 file.unlink()
+
+
+def _length_of(arguments: Mapping[str, object]) -> int:
+    """Return the length as JSON, but measure each text unescaped, since copying a huge one stalls others."""
+    texts = {name: value for name, value in arguments.items() if isinstance(value, str)}
+    frame = json.dumps({**arguments, **dict.fromkeys(texts, "")}, ensure_ascii=False)
+    return len(frame) + sum(map(len, texts.values()))
 
 
 def _lines_backwards(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
