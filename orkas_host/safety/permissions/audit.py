@@ -121,8 +121,10 @@ class Audit:
 
 
 def _length_of(arguments: Mapping[str, object]) -> int:
-    """Return the length as JSON, but measure each text unescaped, since copying a huge one stalls others."""
-    texts = {name: value for name, value in arguments.items() if isinstance(value, str)}
+    """Return the length as JSON, but measure a huge text unescaped, since copying it stalls other agents."""
+    texts = {
+        name: value for name, value in arguments.items() if isinstance(value, str) and len(value) > 1 << 20
+    }
     frame = json.dumps({**arguments, **dict.fromkeys(texts, "")}, ensure_ascii=False)
     return len(frame) + sum(map(len, texts.values()))
 
