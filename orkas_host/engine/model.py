@@ -60,7 +60,7 @@ class Request:
 
 class ProviderError(Exception):
     def __init__(self, kind: FailureKind, message: str, wait: float | None = None) -> None:
-        """`wait` is the seconds after which the provider has said to try again."""
+        """`wait` is the seconds after which to try again. It is 0 for a rate limit that names none."""
         super().__init__(message)
         self.kind = kind
         self.wait = wait

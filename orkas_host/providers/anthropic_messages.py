@@ -8,14 +8,13 @@ from orkas_host.engine.model import Input, Message, Request, TextCallback
 from orkas_host.providers import wire
 from orkas_host.providers.endpoints import Endpoint
 from orkas_host.providers.failures import cut_off_error, refusal_error
-from orkas_host.providers.wire import EMPTY_TEXT, Json, ModelLimits, json_bytes
+from orkas_host.providers.wire import CACHE_MARKER, EMPTY_TEXT, Json, ModelLimits, json_bytes
 
 SDK = "anthropic"
 PATH = "/v1/messages"
 MESSAGES_FIELD = "messages"
 MIN_OUTPUT = 1024
 
-_CACHE = {"cache_control": {"type": "ephemeral"}}
 _REASONING = ("thinking", "redacted_thinking")
 _DELTAS = ("text", "thinking", "signature", "partial_json")
 
@@ -30,7 +29,7 @@ def request_fields(endpoint: Endpoint, limits: ModelLimits, request: Request) ->
     max_tokens = min(request.cap or room, limits.output)
     body: Json = {"model": endpoint.model, "stream": True, "max_tokens": max_tokens}
     if briefing.system:
-        body["system"] = [{"type": "text", "text": briefing.system, **_CACHE}]
+        body["system"] = [{"type": "text", "text": briefing.system, **CACHE_MARKER}]
     if briefing.tools:
         body["tools"] = [
             {"name": each.name, "description": each.description, "input_schema": each.schema}
@@ -96,15 +95,13 @@ def encode_message(endpoint: Endpoint, message: Message, is_recent: bool) -> Ite
     """Mark each recent input for the cache, which cannot reach back over a long step by itself."""
     if isinstance(given := message.body, Input):
         *others, last = (*map(_encode_result, given.results), *map(_text, given.texts))
-        yield {"role": "user", "content": [*others, last | _CACHE if is_recent else last]}
+        yield {"role": "user", "content": [*others, last | CACHE_MARKER if is_recent else last]}
         return
     uses = [_encode_call(call) for call in given.calls]
     content = [*([_text(given.text)] if given.text.strip() or not uses else []), *uses]
-    # Claude's signatures cover all that came before, and a request with a void one is refused.
-    is_void = message.is_rebased and "claude" in endpoint.model
-    if given.native and given.source == wire.source_of(endpoint) and not is_void:
+    if native := wire.native_parts(endpoint, message):
         fresh = iter(uses)
-        content = [next(fresh) if each["type"] == "tool_use" else each for each in given.native["content"]]
+        content = [next(fresh) if each["type"] == "tool_use" else each for each in native["content"]]
     yield {"role": "assistant", "content": content}
 
 

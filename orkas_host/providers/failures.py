@@ -1,7 +1,10 @@
 """Classifies a provider's errors. Servers use one status for several kinds, so their words count too."""
 
+import json
 import re
+import time
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 from orkas_host.base.masking import masked
@@ -21,23 +24,54 @@ _TOO_LONG = re.compile(
 )
 _REFUSED = re.compile(r"content[_ ](filter|policy|management|exists risk)|invalid_prompt")
 _PAGE = re.compile(r"\s*<(!doctype|html)", re.IGNORECASE)
-_LIMIT = re.compile(r"(?:maximum context length is|context size \(|tokens > ) ?(\d{4,8})\b")
+_LIMIT = re.compile(r"(?:maximum context length is|context size \(|tokens > |tokens allowed \() ?(\d{4,8})\b")
+_RATE_LIMIT = re.compile(r"rate[_ ]limit")
+_USED_UP = re.compile(r"credit balance|insufficient[_ ](quota|balance|funds|credits)|perday")
+_DELAY = re.compile(r"(?:retrydelay\W+|(?:retry|try again) (?:in|after) )((?:\d+(?:\.\d+)? ?[hms][a-z]* ?)+)")
+_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "mil": 0.001}
 
 
 def provider_error(status: int | None, body: Any, retry_after: str = "", advice: str = "") -> ProviderError:
     """Build the error for a failed request. `status` is None for an error inside a stream."""
     inner = body.get("error", body) if isinstance(body, dict) else body
-    detail = inner.get("message", inner) if isinstance(inner, dict) else inner
     if status is None and isinstance(inner, dict) and isinstance(inner.get("code"), int):
         status = inner["code"]
-    wait = None
+    detail = "it sent a web page" if _PAGE.match(detail := _message_in(body)) else detail
+    message = shorten(" ".join(masked(detail or "it gave no reason").split()), MAX_MESSAGE)
+    text = str(body)[:10_000].lower()
+    wait = _named_delay(retry_after, text)
+    if status == 429 or _RATE_LIMIT.search(text):
+        wait = None if _USED_UP.search(text) else wait or 0
+    shown = f"{message} (HTTP {status}){advice}" if status else message
+    return ProviderError(_classify(status, text), shown, wait)
+
+
+def _message_in(body: Any) -> str:
+    """Find the words for a person. Gemini sends a list, and OpenRouter quotes the model's own provider."""
+    match body:
+        case list():
+            return "; ".join(map(_message_in, body))
+        case {"message": str(message), "metadata": {"raw": raw}}:
+            return f"{message}: {_message_in(raw)}"
+        case dict():
+            inner = next(filter(None, map(body.get, ("message", "error", "detail", "msg"))), None)
+            return _message_in(inner) if inner else json.dumps(body, ensure_ascii=False)
+        case str() if body.lstrip().startswith(("{", "[")):
+            with suppress(ValueError):
+                return _message_in(json.loads(body))
+    return str(body or "")
+
+
+def _named_delay(retry_after: str, text: str) -> float | None:
+    """Read the header, which has seconds or a date, or else words such as "try again in 1m3.5s"."""
+    if re.fullmatch(r"\d+(\.\d+)?", retry_after):
+        return float(retry_after)
     with suppress(ValueError):
-        wait = float(retry_after)
-    if isinstance(detail, str) and _PAGE.match(detail):
-        detail = "it sent a web page"
-    message = shorten(" ".join(masked(str(detail or "it gave no reason")).split()), MAX_MESSAGE)
-    kind = _classify(status, str(body)[:10_000].lower())
-    return ProviderError(kind, f"{message} (HTTP {status}){advice}" if status else message, wait)
+        return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
+    if found := _DELAY.search(text):
+        parts = re.findall(r"([\d.]+) ?(ms|mil|[hms])", found[1])
+        return sum(float(number) * _SECONDS[unit] for number, unit in parts)
+    return None
 
 
 def refusal_error() -> ProviderError:

@@ -11,6 +11,8 @@ from orkas_host.engine.model import Candidate, ProviderError, Request, TextCallb
 
 COOLDOWN_SECONDS = 600
 RETRY_PAUSES = (0.5, 2.0)
+RATE_LIMIT_PAUSES = (2.0, 4.0, 8.0, 16.0, 32.0)
+"""Together these outlast a limit per minute."""
 MAX_WAIT_SECONDS = 60
 
 _REQUEST_ERRORS = ("bad_request", "refused", "too_long")
@@ -45,6 +47,7 @@ class FallbackProvider:
             on_text(piece)
 
         self._has_content, failures, left = False, list[str](), self._ready()
+        limited: tuple[Candidate, ProviderError] | None = None
         while True:
             candidate = left.pop(0)
             # Some servers drop what does not fit, in silence.
@@ -52,14 +55,19 @@ class FallbackProvider:
                 failure = ProviderError("too_long", "the conversation is longer than its window")
             else:
                 try:
-                    self._current = candidate
                     return await self._reply_with_retries(candidate, request, on_content, is_last=not left)
                 except ProviderError as error:
+                    limited = limited or ((candidate, error) if left and _is_short_limit(error) else None)
                     failure, left = error, self._left_after(error, candidate, left)
             failures.append(f"{candidate.name}: {failure}")
-            if not left:
+            if left:
+                self._note(f"{failures[-1]}. Trying {left[0].name}.")
+            elif limited and not self._has_content and failure.kind not in _REQUEST_ERRORS:
+                self._note(f"{failures[-1]}.")
+                await self._pause(*limited, RATE_LIMIT_PAUSES[0])
+                left, limited = [limited[0]], None
+            else:
                 raise ProviderError(failure.kind, "; ".join(failures)) from failure
-            self._note(f"{failures[-1]}. Trying {left[0].name}.")
 
     def _ready(self) -> list[Candidate]:
         """Return the candidates that are not cooling down, or else all: the user may just have paid."""
@@ -77,19 +85,27 @@ class FallbackProvider:
     async def _reply_with_retries(
         self, candidate: Candidate, request: Request, on_text: TextCallback, *, is_last: bool
     ) -> Replied:
-        pauses = iter(RETRY_PAUSES)
+        self._current = candidate
+        outage_pauses, limit_pauses = iter(RETRY_PAUSES), iter(RATE_LIMIT_PAUSES if is_last else ())
         while True:
             try:
                 reply = await candidate.provider.reply(request, on_text)
             except ProviderError as error:
-                # With nobody to move on to, a short rate limit is worth waiting out.
-                is_transient = error.kind in ("network", "server") or (is_last and error.wait is not None)
-                pause, wait = next(pauses, None), error.wait or 0
-                if self._has_content or not is_transient or pause is None or wait > MAX_WAIT_SECONDS:
+                is_outage = error.kind in ("network", "server") and (error.wait or 0) <= MAX_WAIT_SECONDS
+                pauses = outage_pauses if is_outage else limit_pauses if _is_short_limit(error) else iter(())
+                if self._has_content or (pause := next(pauses, None)) is None:
                     raise
-                pause = max(pause, wait)
-                self._note(f"{candidate.name}: {error}. Trying again in {pause:g} s.")
-                await self._cooldowns.sleep(pause)
+                await self._pause(candidate, error, pause)
             else:
                 self._cooldowns.until.pop(candidate.account, None)
                 return replace(reply, endpoint=candidate.endpoint)
+
+    async def _pause(self, candidate: Candidate, error: ProviderError, least: float) -> None:
+        seconds = max(least, error.wait or 0)
+        self._note(f"{candidate.name}: {error}. Trying again in {seconds:.3g} s.")
+        await self._cooldowns.sleep(seconds)
+
+
+def _is_short_limit(error: ProviderError) -> bool:
+    """Return whether this is a rate limit that is worth waiting out, once no other provider is left."""
+    return error.kind == "account" and error.wait is not None and error.wait <= MAX_WAIT_SECONDS

@@ -12,7 +12,9 @@ Get = Callable[[str], Awaitable[Any]]
 
 _ASSUMED = {
     "claude": ModelLimits(200_000, 64_000),
+    "deepseek-flash": ModelLimits(1_000_000, 64_000),
     "deepseek-v4": ModelLimits(1_000_000, 64_000),
+    "gemini": ModelLimits(1_000_000, 64_000),
     "gpt-4.1": ModelLimits(1_000_000, 32_000),
     "gpt-5": ModelLimits(272_000, 128_000),
     "gpt-6": ModelLimits(272_000, 128_000),

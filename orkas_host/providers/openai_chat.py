@@ -10,7 +10,7 @@ from orkas_host.engine.model import Input, Message, Request, TextCallback
 from orkas_host.providers import wire
 from orkas_host.providers.endpoints import Endpoint
 from orkas_host.providers.failures import cut_off_error, provider_error, refusal_error
-from orkas_host.providers.wire import EMPTY_TEXT, Json, ModelLimits, json_bytes
+from orkas_host.providers.wire import CACHE_MARKER, EMPTY_TEXT, Json, ModelLimits, json_bytes
 
 SDK = "openai"
 PATH = "/chat/completions"
@@ -18,6 +18,9 @@ MESSAGES_FIELD = "messages"
 
 _REASONING = ("reasoning_content", "reasoning")
 _OPENAI_REASONER = re.compile(r"(^|/)(gpt-[5-9]|o\d)")
+_STREAMED_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}
+_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
+"""Gemini refuses a tool call without a signature, and takes this one for a call that it has not made."""
 _NO_IMAGES = "\n[An image is left out, since this provider's format has no place for it.]"
 
 
@@ -51,7 +54,7 @@ def request_fields(endpoint: Endpoint, limits: ModelLimits, request: Request) ->
         if briefing.tools:
             body["tool_choice"] = "none"
     if briefing.system:
-        body[MESSAGES_FIELD] = [{"role": "system", "content": briefing.system}]
+        body[MESSAGES_FIELD] = [_with_cache_marker(endpoint, {"role": "system", "content": briefing.system})]
     return body
 
 
@@ -106,7 +109,7 @@ class _ReplyBuilder:
         if self.finish_reason in ("error", "insufficient_system_resource"):
             raise provider_error(None, f"it stopped with {self.finish_reason}")
         reasoning: Json = {name: texts[name] for name in _REASONING if name in texts}
-        reasoning |= {"reasoning_details": self._details} if self._details else {}
+        reasoning |= {"reasoning_details": _merged_details(self._details)} if self._details else {}
         extras = [call.extra for call in self._calls]
         usage = self.usage
         cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
@@ -120,10 +123,40 @@ class _ReplyBuilder:
         )
 
 
+def _merged_details(fragments: list[Json]) -> list[Json]:
+    """Join OpenRouter's fragments into the blocks that were signed. Some streams give every block index 0."""
+    blocks: list[list[Json]] = []
+    by_index: dict[object, list[Json]] = {}
+    for fragment in fragments:
+        block = by_index.get(index := fragment.get("index"))
+        if not (block and _continues(block[-1], fragment)):
+            blocks.append(block := [])
+            by_index[index] = block
+        block.append(fragment)
+    return [*map(_joined, blocks)]
+
+
+def _continues(last: Json, fragment: Json) -> bool:
+    is_after_signature = last.get("signature") and fragment.get("text")
+    return fragment.get("type") == last.get("type") in _STREAMED_DETAILS and not is_after_signature
+
+
+def _joined(block: list[Json]) -> Json:
+    merged = block[0] | {key: value for each in block for key, value in each.items() if value}
+    if name := _STREAMED_DETAILS.get(merged.get("type", "")):
+        merged[name] = "".join(each.get(name) or "" for each in block)
+    return merged
+
+
 def encode_message(endpoint: Endpoint, message: Message, is_recent: bool) -> Iterator[Json]:
     if not isinstance(given := message.body, Input):
-        yield _encode_reply(endpoint, given)
+        yield _encode_reply(endpoint, given, wire.native_parts(endpoint, message))
         return
+    *others, last = _encode_input(given)
+    yield from (*others, _with_cache_marker(endpoint, last) if is_recent else last)
+
+
+def _encode_input(given: Input) -> Iterator[Json]:
     for result in given.results:
         content = (result.text or EMPTY_TEXT) + _NO_IMAGES * len(result.images)
         yield {"role": "tool", "tool_call_id": result.id, "content": content}
@@ -131,8 +164,14 @@ def encode_message(endpoint: Endpoint, message: Message, is_recent: bool) -> Ite
         yield {"role": "user", "content": "\n\n".join(given.texts)}
 
 
-def _encode_reply(endpoint: Endpoint, reply: Replied) -> Json:
-    native = reply.native if reply.source == wire.source_of(endpoint) else {}
+def _with_cache_marker(endpoint: Endpoint, message: Json) -> Json:
+    """Behind a gateway such as OpenRouter, Claude caches only what is marked. Other models need no marker."""
+    if "anthropic/" not in endpoint.model or not message["content"].strip():
+        return message
+    return message | {"content": [{"type": "text", "text": message["content"], **CACHE_MARKER}]}
+
+
+def _encode_reply(endpoint: Endpoint, reply: Replied, native: Json) -> Json:
     # DeepSeek wants the field even on what another model has written.
     required = {"reasoning_content": ""} if "deepseek" in endpoint.model.lower() else {}
     calls = [
@@ -144,5 +183,7 @@ def _encode_reply(endpoint: Endpoint, reply: Replied) -> Json:
         }
         for index, call in enumerate(reply.calls)
     ]
+    if calls and "gemini" in endpoint.model.lower() and "reasoning_details" not in native.get("message", {}):
+        calls[0] = _UNSIGNED | calls[0]
     content = {"content": reply.text, "tool_calls": calls} if calls else {"content": reply.text or EMPTY_TEXT}
     return {"role": "assistant", **content, **required, **native.get("message", {})}

@@ -71,24 +71,37 @@ def _build_reply(output: list[Json], response: Json) -> Replied:
     calls = (each for each in output if each["type"] == "function_call")
     usage = response.get("usage") or {}
     cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
+    # Reasoning can be sent back only if it is encrypted and whole. A message's `phase` is kept in any case.
+    has_reasoning = not reason and any(each.get("encrypted_content") for each in output)
     kept = wire.without_trailing_reasoning(output, ("reasoning",))
-    has_reasoning = not reason and any(each.get("encrypted_content") for each in kept)
+    if not has_reasoning:
+        kept = [_without_id(each) for each in output if each["type"] in ("message", "function_call")]
+    is_needed = any(each.get("encrypted_content") or each.get("phase") for each in kept)
     return Replied(
         "".join(part.get("text", "") for part in parts),
         tuple(wire.parse_call(each["call_id"], each["name"], each["arguments"]) for each in calls),
         "too long" if reason else "whole",
         wire.usage_from(usage.get("input_tokens"), cached, usage.get("output_tokens")),
-        native={"output": kept} if has_reasoning else {},
+        native={"output": kept} if is_needed else {},
     )
+
+
+def _without_id(item: Json) -> Json:
+    """An item's id ties it to the reasoning before it, without which it is refused."""
+    if item["type"] == "function_call":
+        return {"type": "function_call"}
+    text = "".join(part.get("text", "") for part in item["content"]) or EMPTY_TEXT
+    phase = {"phase": item["phase"]} if item.get("phase") else {}
+    return {"type": "message", "role": "assistant", "content": text, **phase}
 
 
 def encode_message(endpoint: Endpoint, message: Message, is_recent: bool) -> Iterator[Json]:
     if isinstance(given := message.body, Input):
         yield from map(_encode_result, given.results)
         yield from ({"role": "user", "content": text} for text in given.texts)
-    elif given.native and given.source == wire.source_of(endpoint):
+    elif native := wire.native_parts(endpoint, message):
         calls = map(_encode_call, given.calls)
-        for item in given.native["output"]:
+        for item in native["output"]:
             yield item | next(calls) if item["type"] == "function_call" else item
     else:
         if given.text or not given.calls:

@@ -18,6 +18,7 @@ RECENT_MESSAGES = 3
 """This many messages reach back to the end of the last request."""
 BLOCK_BYTES = 100_000
 MAX_NAME = 64
+CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}
 EMPTY_TEXT = "(empty)"
 """This stands in for empty text, which servers refuse."""
 
@@ -82,6 +83,14 @@ class Encoder:
 
 def source_of(endpoint: Endpoint) -> str:
     return f"{endpoint.name} {endpoint.api} {endpoint.model}"
+
+
+def native_parts(endpoint: Endpoint, message: Message) -> Json:
+    """Return what only this endpoint understands of a reply, such as its signed reasoning."""
+    if not isinstance(reply := message.body, Replied) or reply.source != source_of(endpoint):
+        return {}
+    # Claude's signatures cover all that came before, and a request with a void one is refused.
+    return {} if message.is_rebased and "claude" in endpoint.model else reply.native
 
 
 def json_bytes(value: object) -> bytes:

@@ -7,6 +7,7 @@ from orkas_host.agent.conversations import Order
 from orkas_host.app.host import Host
 from orkas_host.conversations.log import encode_event, event_from_fields
 from orkas_host.engine.events import Compacted, Finished, Noted, Replied, Returned, Told, ToolCall, Usage
+from orkas_host.engine.model import Message
 from orkas_host.providers import openai_chat
 from orkas_host.providers.endpoints import Endpoint, Endpoints
 from orkas_host.safety.vault.store import Vault
@@ -363,3 +364,141 @@ async def test_calls_are_told_apart_however_a_server_numbers_them():
         ("three", {}),
     ]
     assert reply.native["calls"] == [{}, {"extra_content": {"s": 1}}, {}]
+
+
+async def test_claude_through_a_gateway_gets_its_reasoning_back_whole_until_it_is_void(agent, provider, add):
+    add("openai", model="anthropic/claude-fake")
+    await agent.turn(Say(calls=[LOOK], thought="Let me look first."))
+    [block] = provider.requests[1].body["messages"][2]["reasoning_details"]
+    assert block["text"] == "Let me look first."
+    (agent.machine.workspace / "AGENTS.md").write_text("Be brief.")
+    await agent.turn()
+    assert "reasoning_details" not in json.dumps(provider.requests[-1].body)
+
+
+async def test_blocks_of_reasoning_are_told_apart_however_a_gateway_numbers_them():
+    def detail(kind, index=0, **fields):
+        return {"type": f"reasoning.{kind}", "index": index, **fields}
+
+    async def chunks():
+        for each in (
+            *(detail("summary", summary=word) for word in "ab"),
+            *(detail("encrypted", data=word) for word in "cd"),
+            detail("text", text="e"),
+            detail("text", 1, text="f", signature="F"),
+            detail("text", signature="E"),
+            detail("text", text="g", signature=None),
+        ):
+            yield {"choices": [{"delta": {"reasoning_details": [each]}}]}
+        yield {"choices": [{"finish_reason": "stop"}]}
+
+    assert (await openai_chat.read_reply(chunks(), len)).native["message"]["reasoning_details"] == [
+        detail("summary", summary="ab"),
+        detail("encrypted", data="c"),
+        detail("encrypted", data="d"),
+        detail("text", text="e", signature="E"),
+        detail("text", 1, text="f", signature="F"),
+        detail("text", text="g", signature=None),
+    ]
+
+
+@pytest.mark.parametrize(("model", "marked"), [("anthropic/claude-fake", [0, 3, 5]), ("openai/gpt-6", [])])
+async def test_a_gateway_gets_cache_markers_for_claude_alone(agent, provider, add, model, marked):
+    add("openai", model=model)
+    await agent.turn(call("stat_file", path="."), call("stat_file", path="./"))
+    messages = provider.requests[-1].body["messages"]
+    assert [at for at, each in enumerate(messages) if "cache_control" in json.dumps(each)] == marked
+
+
+def gemini_error(message, **detail):
+    return Fail(429, body=[{"error": {"code": 429, "message": message, "details": [detail]}}])
+
+
+@pytest.mark.cheap
+@pytest.mark.parametrize(
+    ("failure", "pause"),
+    [
+        (Fail(429), 2),
+        (Fail(429, headers={"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}), 2),
+        (Fail(429, headers={"Retry-After": "nan"}), 2),
+        (Fail(429, "Rate limit reached. Please try again in 6.5s. Visit us."), 6.5),
+        (Fail(429, "Please try again in 120ms."), 2),
+        (Fail(429, "Please retry after 9 seconds."), 9),
+        (gemini_error("Check your plan and billing details.", retryDelay="37s"), 37),
+        (Say("Never", cut_after=1, error={"error": {"type": "rate_limit_error", "message": "Slow down"}}), 2),
+        (Fail(429, "Please try again in 7m12.5s."), None),
+        (Fail(429, "You exceeded your quota.", "insufficient_quota"), None),
+        (gemini_error("Used up.", quotaId="GenerateRequestsPerDayPerProject", retryDelay="5s"), None),
+    ],
+)
+async def test_a_rate_limit_is_waited_out_unless_waiting_cannot_help(agent, add, clock, failure, pause):
+    add("openai")
+    assert ((await agent.turn(failure)).status, clock.pauses) == (
+        ("done", [pause]) if pause else ("failed", [])
+    )
+
+
+async def test_the_pauses_grow_and_come_to_an_end(agent, add, clock):
+    add("anthropic")
+    assert ((await agent.turn(*[Fail(429)] * 6)).status, clock.pauses) == ("failed", [2, 4, 8, 16, 32])
+
+
+async def test_a_rate_limit_is_waited_out_if_the_next_provider_is_of_no_use(agent, provider, add, clock):
+    add("anthropic")
+    add("openai", "two")
+    assert (await agent.turn(Fail(429, headers={"Retry-After": 7}), Fail(401))).status == "done"
+    assert (users(provider), clock.pauses) == (["one", "two", "one"], [7])
+
+
+@pytest.mark.cheap
+@pytest.mark.parametrize(
+    ("body", "shown"),
+    [
+        ([{"error": {"code": 400, "message": "No such field"}}], "No such field"),
+        ({"detail": [{"loc": ["body"], "msg": "One"}, {"msg": "Two"}]}, "One; Two"),
+        (
+            {"error": {"message": "Failed", "metadata": {"raw": '{"error": {"message": "Why"}}'}}},
+            "Failed: Why",
+        ),
+        ({"odd": [True, None]}, '{"odd": [true, null]}'),
+    ],
+)
+async def test_an_error_is_shown_in_the_servers_words(agent, add, body, shown):
+    add("openai")
+    assert (await agent.turn(Fail(400, body=body))).text == f"one: {shown} (HTTP 400)"
+
+
+@pytest.mark.parametrize(("thought", "ending"), [("", "whole"), ("HM", "whole"), ("HM", "too long")])
+async def test_a_messages_phase_is_sent_back(agent, provider, add, thought, ending):
+    add("responses")
+    await agent.turn(
+        Say("I look.", [LOOK], thought, ending, phase="commentary"), Say("So.", phase="final_answer")
+    )
+    await agent.turn()
+    said = [each for each in provider.requests[-1].body["input"] if each.get("role") == "assistant"]
+    assert [each["phase"] for each in said] == ["commentary", "final_answer"]
+    assert ("id" in said[0]) == ((thought, ending) == ("HM", "whole"))
+
+
+@pytest.mark.parametrize("model", ["gemini-3.1-pro", "models/gemini-2.5-flash", "deepseek-flash"])
+async def test_a_model_whose_server_names_no_window_has_its_known_one(agent, add, model):
+    add("openai", model=model)
+    await agent.turn()
+    assert [each.limits.window for each in agent.host.services.known_endpoints.values()] == [1_000_000]
+
+
+@every_api
+async def test_gemini_takes_over_calls_that_it_has_not_signed(agent, other, add, api):
+    add(api)
+    add("openai", "two", other, "gemini-3.1-pro")
+    assert (await agent.turn(Say(calls=[LOOK, LOOK], thought="HM"), Fail(429))).status == "done"
+    signed, unsigned = other.requests[0].body["messages"][2]["tool_calls"]
+    assert signed["extra_content"] == {"google": {"thought_signature": "skip_thought_signature_validator"}}
+    assert "extra_content" not in unsigned
+
+
+def test_geminis_own_signature_is_kept():
+    endpoint, extra = Endpoint("g", "openai", "gemini-3", ""), {"extra_content": {"google": {"a": "own"}}}
+    reply = Replied("", (ToolCall("1", "a", {}),), source="g openai gemini-3", native={"calls": [extra]})
+    [message] = openai_chat.encode_message(endpoint, Message(reply), False)
+    assert message["tool_calls"][0].items() >= extra.items()

@@ -32,6 +32,7 @@ class Say:
     """Sent where it is cut."""
     gate: threading.Event | None = None
     """Waited for before the last word."""
+    phase: str = ""
 
 
 @dataclass
@@ -40,6 +41,8 @@ class Fail:
     message: str = "It has failed"
     code: str = "error"
     headers: dict = field(default_factory=dict)
+    body: object = None
+    """Sent in the place of the usual one."""
 
 
 DROP = Fail(0)
@@ -106,7 +109,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         elif isinstance(step, Fail):
             error = {"type": step.code, "code": step.code, "message": step.message}
-            self._json(step.status, {"type": "error", "error": error}, step.headers)
+            self._json(step.status, step.body or {"type": "error", "error": error}, step.headers)
         else:
             step = Say(step) if isinstance(step, str) else step
             with suppress(ConnectionError):
@@ -210,21 +213,37 @@ def _messages(step, body):
 
 def _check_completions(body):
     open_ids = []
-    for message in body["messages"]:
+    assert json.dumps(body).count('"cache_control"') <= (4 if "claude" in body["model"] else 0)
+    for at, message in enumerate(body["messages"]):
+        for block in message.get("reasoning_details", ()):
+            assert block["signature"] == _gateway_signature(body, at, block["text"])
         assert message.get("tool_call_id") == (open_ids.pop(0) if open_ids else None)
         if calls := message.get("tool_calls"):
             assert all(isinstance(json.loads(each["function"]["arguments"]), dict) for each in calls)
             assert "deepseek" not in body["model"] or "reasoning_content" in message
+            assert "gemini" not in body["model"] or calls[0]["extra_content"]["google"]["thought_signature"]
             open_ids = [each["id"] for each in calls]
     assert not open_ids
     assert message["role"] != "assistant"
 
 
-def _completions(step, _body):
-    deltas = [
-        {"role": "assistant", "content": ""},
-        *([{"reasoning_content": step.thought}] if step.thought else []),
-    ]
+def _gateway_signature(body, before, thought):
+    texts = (each["content"] for each in body["messages"][:before])
+    plain = [each[0]["text"] if isinstance(each, list) else each for each in texts]
+    return hashlib.sha256(json.dumps([plain, thought]).encode()).hexdigest()
+
+
+def _completions(step, body):
+    deltas = [{"role": "assistant", "content": ""}]
+    if step.thought and body["model"].startswith("anthropic/"):  # As OpenRouter streams Claude's reasoning.
+        signature = _gateway_signature(body, len(body["messages"]), step.thought)
+        pieces = [
+            *({"text": word, "signature": ""} for word in _words(step.thought)),
+            {"signature": signature},
+        ]
+        deltas += [{"reasoning_details": [{"type": "reasoning.text", "index": 0, **each}]} for each in pieces]
+    elif step.thought:
+        deltas.append({"reasoning_content": step.thought})
     deltas += [{"content": word} for word in _words(step.text)]
     for index, (id, tool, pieces) in enumerate(_calls(step)):
         deltas.append(
@@ -254,6 +273,7 @@ def _responses(step, _body):
     if step.text:
         items.append(
             {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step.text}]}
+            | ({"phase": step.phase, "id": "msg_1"} if step.phase else {})
         )
     items += [
         {"type": "function_call", "call_id": id, "name": tool, "arguments": "".join(p)}
