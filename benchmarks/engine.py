@@ -18,6 +18,7 @@ from orkas_host.providers.endpoints import Endpoint, Endpoints
 from orkas_host.safety.vault.store import Vault
 
 STEPS = 1025
+UNLIMITED = {"budget": {"steps": 10**9, "tokens": 10**12}}
 ROUNDS = 5
 SAMPLE = 25
 """Steps on each side of the 100th and the 1,000th."""
@@ -86,7 +87,7 @@ async def our_steps(url, api, steps, width, look):
         async with Host(folders) as host:
             await host.use(bench)
             _, ending = await host.conversations.ask(
-                Order("Go", workspace=Path(root), environment=environment)
+                Order("Go", workspace=Path(root), environment=environment, rows=UNLIMITED)
             )
     assert (ending.status, len(starts)) == ("done", steps + 1), ending
     return [later - earlier for earlier, later in pairwise(starts)]

@@ -206,5 +206,6 @@ PLUGINS: dict[str, Callable[[BuiltinScope, Any, PluginContext], object]] = {
     "providers": providers,
     "results": limit_plugins.results,
     "repeats": limit_plugins.repeats,
+    "budget": limit_plugins.budget,
     "compaction": limit_plugins.compaction,
 }

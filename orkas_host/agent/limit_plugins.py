@@ -1,4 +1,4 @@
-"""The built-in plugins that limit long results, repeated calls and the use of the context window."""
+"""The built-in plugins that limit long results, repeated calls, spending and the context's size."""
 
 from anyio.to_thread import run_sync
 
@@ -7,11 +7,13 @@ from orkas_host.agent.plugin_context import PluginContext
 from orkas_host.context.compaction import compact
 from orkas_host.context.results import fit_result
 from orkas_host.context.shortening import shorten_to_fit
+from orkas_host.conversations.approver import LoggedApprover
 from orkas_host.engine.events import HOST, Told, ToolCall
 from orkas_host.engine.hooks import HaltError
 from orkas_host.engine.model import Request
 from orkas_host.engine.scopes import BuiltinScope
-from orkas_host.engine.tools import ToolResult
+from orkas_host.engine.tools import ApprovalQuestion, Call, Permission, ToolResult
+from orkas_host.safety.permissions.approval_request import BUDGET
 from orkas_host.tools import signatures as names
 
 _DISPATCHES = (names.DISPATCH_TO.name, names.RUN_WORKER.name)
@@ -56,6 +58,25 @@ def repeats(scope: BuiltinScope, config: plugin_configs.RepeatsConfig, context: 
     scope.before_request(stop_unprompted)
     scope.before_call(stop)
     scope.after_call(nudge)
+
+
+def budget(scope: BuiltinScope, config: plugin_configs.BudgetConfig, context: PluginContext) -> None:
+    approver = LoggedApprover(context.services.folders, context.sandbox.run, context.journal)
+
+    async def ask_to_go_on(call: ToolCall) -> None:
+        """Ask each time that either limit has been used up once more, before the step's first call."""
+        state = context.journal.state
+        before, now = (
+            (each.steps // config.steps, each.tokens // config.tokens) for each in state.spent_at_calls
+        )
+        if now == before or call.id != state.calls[0].id:
+            return
+        spent = f"{state.spent.steps:,} steps and {state.spent.tokens:,} tokens"
+        question = ApprovalQuestion((Permission(BUDGET, f"It has used {spent} on this task. Let it go on?"),))
+        if not (await approver.ask(Call(call.id, BUDGET, {}), question)).allowed:
+            raise HaltError(f"The turn was stopped after {spent}. Send a message to go on.")
+
+    scope.before_call(ask_to_go_on)
 
 
 def compaction(scope: BuiltinScope, config: plugin_configs.CompactionConfig, context: PluginContext) -> None:

@@ -71,6 +71,16 @@ class RepeatsConfig:
 
 
 @dataclass(frozen=True)
+class BudgetConfig:
+    steps: int = 500
+    tokens: int = 10_000_000
+
+    def __post_init__(self) -> None:
+        _check_range("steps", self.steps, 1, 10**9)
+        _check_range("tokens", self.tokens, 1, 10**12)
+
+
+@dataclass(frozen=True)
 class CompactionConfig:
     at: float = 0.8
 
@@ -97,5 +107,6 @@ CONFIGS: dict[str, type] = {
     "providers": ProvidersConfig,
     "results": ResultsConfig,
     "repeats": RepeatsConfig,
+    "budget": BudgetConfig,
     "compaction": CompactionConfig,
 }

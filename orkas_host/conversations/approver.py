@@ -17,7 +17,9 @@ class LoggedApprover:
         self._run = run
         self._journal = journal
 
-    async def ask(self, call: Call, question: ApprovalQuestion, _on_progress: ProgressCallback) -> Decision:
+    async def ask(
+        self, call: Call, question: ApprovalQuestion, _on_progress: ProgressCallback | None = None
+    ) -> Decision:
         # After a restart the same question gets the same id, and one that has changed gets another.
         asked = ascii((self._run.id, astuple(call), astuple(question)))
         request_id = hashlib.sha256(asked.encode()).hexdigest()[:8]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.text import escape_invisible
-from orkas_host.safety.permissions.approval_request import INPUT, ApprovalRequest
+from orkas_host.safety.permissions.approval_request import BUDGET, INPUT, ApprovalRequest
 from orkas_host.safety.permissions.approvals import Answer
 from orkas_host.safety.permissions.forms import FormField, Schema, fields_of
 from orkas_host.safety.permissions.grants import CONNECTOR, Grant, granted_connector, split_subject
@@ -74,6 +74,8 @@ def action_of(request: ApprovalRequest) -> str:
     """A server that starts, and a build, connect outside any call."""
     from orkas_host.safety.permissions.rules import CONNECT  # Slow to import.
 
+    if request.kind == BUDGET:
+        return "has reached its budget"
     return "runs a server or a build" if request.tool == CONNECT.name else f"calls {call_name(request)}"
 
 

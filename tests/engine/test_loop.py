@@ -17,6 +17,7 @@ from orkas_host.engine.events import (
     Stepped,
     Told,
     ToolCall,
+    Usage,
 )
 from orkas_host.engine.model import ProviderError
 from orkas_host.engine.tools import Signature
@@ -24,6 +25,8 @@ from orkas_host.safety.permissions.approvals import Approvals
 from support.calls import pending, write_rules
 from support.machine import wait_until
 from support.scripted import bash, scripted_agent, use
+
+ONE_TOKEN = Usage(1)
 
 pytestmark = pytest.mark.anyio
 
@@ -115,6 +118,37 @@ async def test_the_turns_that_jobs_start_come_to_an_end(agent, machine, is_the_s
         while not (isinstance(event := await anext(events), Finished) and event.status == "failed"):
             pass
     assert len(agent.events(Launched)) == jobs
+
+
+def looks(times, usage=ONE_TOKEN):
+    return [Replied("", (use("stat_file", path="./" * (at + 1)),), usage=usage) for at in range(times)]
+
+
+async def test_a_long_turn_asks_to_go_on_each_time_that_it_has_used_its_steps(agent):
+    agent.options = {"rows": {"budget": {"steps": 3}}}
+    finished = await agent.turn(*looks(6), answers=["once", "deny"])
+    assert (finished.status, "after 6 steps" in finished.text) == ("failed", True)
+    assert [(each.kind, each.can_be_remembered) for each in agent.asked] == [("budget", False)] * 2
+    assert [each.is_error for each in agent.events(Returned)] == [False] * 5 + [True]
+    assert (await agent.turn(*looks(2), text="Go on.")).status == "done"
+
+
+@pytest.mark.parametrize(("cached", "questions"), [(0, 2), (400, 0)])
+async def test_spending_is_bounded_and_cached_tokens_count_a_tenth(agent, cached, questions):
+    agent.options = {"rows": {"budget": {"tokens": 1000}}}
+    assert (
+        await agent.turn(*looks(5, Usage(400, cached, 10)), answers=["once"] * questions)
+    ).status == "done"
+
+
+async def test_going_on_allows_no_call(agent, machine):
+    (machine.workspace / "old").touch()
+    agent.options = {"rows": {"budget": {"steps": 1}}}
+    await agent.turn([bash("rm old"), bash("true")], answers=["once", "deny"])
+    assert ([each.kind for each in agent.asked], (machine.workspace / "old").exists()) == (
+        ["budget", "shell"],
+        True,
+    )
 
 
 async def test_any_different_call_resets_the_count(agent):

@@ -257,3 +257,14 @@ def test_providers_keep_the_order_in_which_they_were_added(machine, provider):
     assert "sk-pasted" not in str(add("x", "--key-env", "sk-pasted", status=2))
     machine.orkas("provider", "remove", "zeta")
     assert machine.error("provider", "remove", "zeta")["code"] == "unknown_provider"
+
+
+def test_a_turn_at_its_budget_waits_through_a_restart(machine, model):
+    model.steps += [call("stat_file", path="."), call("bash", command="touch ran")]
+    waiting = machine.orkas("run", "--row", "budget.steps=2", "Work", status=3)
+    assert "commander has reached its budget" in waiting.stderr
+    assert not (machine.workspace / "ran").exists()
+    kill_service(machine)
+    machine.orkas("approvals", "allow", machine.json("approvals", "list")["pending"][0]["id"])
+    wait_until(lambda: status_of(machine) == "done")
+    assert (machine.workspace / "ran").exists()

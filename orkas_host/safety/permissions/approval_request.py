@@ -16,6 +16,8 @@ from orkas_host.safety.permissions.tool_sets import tool_set_form
 
 INPUT = "input"
 """A request of this kind is a server's own question."""
+BUDGET = "budget"
+"""A request of this kind asks whether a long turn may go on. It allows no call."""
 FROM_RUNNING_CODE = (HOST, SECRET, INPUT)
 
 
