@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from orkas_bridge.envelope import EDGE_BYTES, MAX_MESSAGE, TOO_LONG, RequestId, read_edges, read_envelope
 from orkas_bridge.errors import BridgeError
+from orkas_bridge.roots import RootsRequester
 from orkas_bridge.session import SessionState
 
 _READ_BYTES = 1 << 16
@@ -21,19 +22,22 @@ _OUTCOME_UNKNOWN = (
 
 Connect = Callable[[], socket.socket]
 """This returns a new connection to the run, starting the service if need be, or raises `BridgeError`."""
+MoveRun = Callable[[list[str]], bool]
+"""This gets the agent's roots, and returns True if `Connect` leads to another run from now on."""
 
 
-def relay(connect: Connect) -> None:
+def relay(connect: Connect, move_run: MoveRun | None = None) -> None:
     """Join stdin and stdout to a run, until stdin ends."""
     with open(0, "rb", _READ_BYTES, closefd=False) as source, open(1, "wb", closefd=False) as output:
-        _Relay(connect, output).serve(source)
+        _Relay(connect, output, move_run).serve(source)
 
 
 class _Relay:
     """The main thread reads from the agent, and one thread for each connection reads from the service."""
 
-    def __init__(self, connect: Connect, output: BinaryIO) -> None:
+    def __init__(self, connect: Connect, output: BinaryIO, move_run: MoveRun | None) -> None:
         self._connect = connect
+        self._move_run = move_run
         self._output = output
         self._sending = threading.Lock()
         self._writing = threading.Lock()
@@ -41,14 +45,27 @@ class _Relay:
         self._open()
 
     def serve(self, source: BinaryIO) -> None:
+        roots = RootsRequester(self._forward, self._reply, self._follow_roots)
+        handle = roots.handle if self._move_run else self._forward
         while line := source.readline(MAX_MESSAGE + 1):
             if line.endswith(b"\n"):
-                if not self._send(line):
-                    self._handle_unsent(line)
+                handle(line)
             elif len(line) > MAX_MESSAGE:
                 edges = line[:EDGE_BYTES] + _skip_line(source, line[-EDGE_BYTES:])
                 self._reply(read_edges(edges).id, _error(_INVALID_REQUEST, TOO_LONG))
+        roots.release()
         self._session.take_unanswered()  # The agent has left, and the service cancels its calls.
+        self._disconnect()
+
+    def _forward(self, line: bytes) -> None:
+        if not self._send(line):
+            self._handle_unsent(line)
+
+    def _follow_roots(self, roots: list[str]) -> None:
+        if self._move_run and self._move_run(roots):
+            self._disconnect()  # The next request connects again, and repeats the handshake.
+
+    def _disconnect(self) -> None:
         with suppress(OSError):
             self._connection.shutdown(socket.SHUT_WR)
         self._reader.join()

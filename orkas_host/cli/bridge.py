@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from orkas_host.base.command_forwarding import proxy_address
 from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
-from orkas_host.client.requests import open_run
+from orkas_host.client.bridge_run import BridgeRun
 
 
 def main() -> None:
@@ -25,10 +26,12 @@ def main() -> None:
         epilog=f"Under `orkas exec`, {FILE_VARIABLE} decides the run, and these options are ignored.",
     )
     parser.add_argument("--agent", help="a name for the agent, such as claude")
-    parser.add_argument("--workspace", type=Path, default=Path(), help="where scripts run (default: here)")
+    parser.add_argument("--workspace", help="where scripts run (default: the agent's first root, or here)")
     parser.add_argument("--version", action="version", version=f"orkas-bridge, version {__version__}")
     arguments = parser.parse_args()
-    workspace = Path(os.path.expanduser(arguments.workspace)).resolve()  # No shell reads an MCP config.
+    workspace = Path(
+        os.path.expanduser(arguments.workspace or ".")
+    ).resolve()  # No shell reads an MCP config.
     if os.isatty(0):
         print("This is an MCP server, for an agent to start. Ctrl-C ends it.", file=sys.stderr)
     try:
@@ -37,8 +40,8 @@ def main() -> None:
         elif proxy := proxy_address(Folders.for_user()):  # An agent under `orkas exec` dropped the variable.
             relay(partial(join_run, proxy.bridge_file))
         elif arguments.agent:
-            with open_run(Folders.for_user(), arguments.agent, workspace, is_bridge=True) as run:
-                relay(run.connect)
+            with closing(BridgeRun(Folders.for_user(), arguments.agent, workspace)) as run:
+                relay(run.connect, None if arguments.workspace else run.move_to_roots)
         else:
             parser.error("name the agent, as in --agent claude, or start it under `orkas exec`")
     except (BridgeError, OrkasError, OSError) as error:

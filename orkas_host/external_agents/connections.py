@@ -16,7 +16,7 @@ from orkas_host.base.locks import locked
 from orkas_host.base.stored import read_stored, write_stored
 from orkas_host.base.typed_json import parse_as
 from orkas_host.external_agents.config_files import ConfigFile
-from orkas_host.external_agents.protocol import SERVER, ConfigEntry
+from orkas_host.external_agents.protocol import SERVER, WORKSPACE_OPTION, ConfigEntry
 
 FORMAT = 1
 
@@ -129,6 +129,8 @@ def _merged_entry(existing: Any, ours: dict[str, Any], file: Path) -> dict[str, 
     if os.path.basename((words := command_of(existing))[0]) == PROGRAM:  # A wrapper such as `uvx` stays.
         is_list = isinstance(ours["command"], list)
         merged["command"] = [ours["command"][0], *words[1:]] if is_list else ours["command"]
+    if existing.get("args") == [*ours.get("args", ()), *WORKSPACE_OPTION]:  # Version 0.1.0 gave VS Code this.
+        merged["args"] = ours["args"]
     for name in {"timeout", "tool_timeout_sec"} & ours.keys():
         merged[name] = max(merged[name] if isinstance(merged[name], int | float) else 0, ours[name])
     for name in {"env", "environment"} & merged.keys():

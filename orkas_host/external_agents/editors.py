@@ -10,9 +10,10 @@ from orkas_host.external_agents.protocol import SERVER, BridgeCommand, ConfigEnt
 class Editor:
     name: str
     servers_key: str
+    workspace_option: tuple[str, ...] = ()
+    """An editor starts a user's server outside the project. Without this, the bridge asks for its roots."""
 
     def config_entries(self, bridge: BridgeCommand, environment: Environment) -> list[ConfigEntry]:
-        # An editor does not start a user's server in the project's folder.
-        in_project = replace(bridge, arguments=(*bridge.arguments, "--workspace", "${workspaceFolder}"))
+        in_project = replace(bridge, arguments=(*bridge.arguments, *self.workspace_option))
         entry = {"type": "stdio", **in_project.entry}
         return [ConfigEntry(bridge_config(self.name, environment), (self.servers_key, SERVER), entry)]

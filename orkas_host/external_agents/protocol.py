@@ -10,6 +10,7 @@ from orkas_host.engine.events import ExternalEvent
 
 SERVER = "orkas"
 """This is the bridge's name in every agent, so that one run's entry overrides a permanent one."""
+WORKSPACE_OPTION = ("--workspace", "${workspaceFolder}")
 
 Environment = Mapping[str, str]
 Fields = Mapping[str, Any]

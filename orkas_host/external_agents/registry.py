@@ -7,7 +7,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import did_you_mean
 from orkas_host.external_agents import claude, codex, gemini, opencode
 from orkas_host.external_agents.editors import Editor
-from orkas_host.external_agents.protocol import CommandLineAgent, ExternalAgent
+from orkas_host.external_agents.protocol import WORKSPACE_OPTION, CommandLineAgent, ExternalAgent
 
 A = TypeVar("A")
 
@@ -19,7 +19,7 @@ COMMAND_LINE_AGENTS: dict[str, CommandLineAgent] = {
 }
 AGENTS: dict[str, ExternalAgent] = {
     **COMMAND_LINE_AGENTS,
-    "cursor": Editor("cursor", "mcpServers"),
+    "cursor": Editor("cursor", "mcpServers", WORKSPACE_OPTION),
     "vscode": Editor("vscode", "servers"),
 }
 
