@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+LINUX_ONLY := keeper/(calling_thread|connections|file_calls|hiding|reviewed_files)\.py
 
-.PHONY: test test-full test-programs test-agents lint demo bench bench-scale bench-workloads bench-network bench-cli bench-registries bench-mcp bench-engine bench-search bench-knowledge bench-skills lock
+.PHONY: test test-full test-programs test-agents test-platform lint demo bench bench-scale bench-workloads bench-network bench-cli bench-registries bench-mcp bench-engine bench-search bench-knowledge bench-skills lock
 
 test: test-programs
 	$(BIN)/pytest -n auto --quick
@@ -21,10 +22,14 @@ test-agents: $(READY)
 	bash .ci/agents
 	$(BIN)/python tests/support/offline.py $(BIN)/pytest -n auto tests/real_agents/test_*.py
 
+test-platform: $(READY)
+	$(BIN)/pytest -v -rfEP --tb=short tests/platform
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin --follow-imports silent --exclude '$(LINUX_ONLY)'
 	$(BIN)/lint-imports
 
 demo: $(READY)

@@ -48,6 +48,13 @@ _OPENCODE_CONFIGS = (
 _CLINE_IN_EDITOR = "User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json"
 _COPILOT_CONFIG = "${COPILOT_HOME:-~/.copilot}/mcp-config.json"
 _ZED_SETTINGS = f"{_CONFIG}/zed/settings.json"
+_VS_CODES = ("Code", "Code - Insiders", "VSCodium")
+
+
+def _of_apps(*names: str) -> tuple[str, ...]:
+    """Return where desktop apps keep these, on Linux and on macOS."""
+    return tuple(f"{apps}/{name}" for name in names for apps in (_CONFIG, _MAC_APPS))
+
 
 AGENT_PATHS = {
     "shared": AgentPaths(global_skills={"agents": "~/.agents/skills"}),
@@ -109,39 +116,42 @@ AGENT_PATHS = {
         rule_files=("~/.cursor/cli-config.json",),
         project_rule_files=(".cursor/cli.json",),
         skills="~/.cursor/skills",
-        private=("~/.cursor", f"{_CONFIG}/Cursor"),
+        private=("~/.cursor", *_of_apps("Cursor")),
         worktrees="~/.cursor/worktrees",
     ),
     "claude-desktop": AgentPaths(
-        mcp_configs=tuple(f"{apps}/Claude/claude_desktop_config.json" for apps in (_CONFIG, _MAC_APPS)),
-        private=(f"{_CONFIG}/Claude",),
+        mcp_configs=_of_apps("Claude/claude_desktop_config.json"),
+        private=_of_apps("Claude"),
     ),
     "vscode": AgentPaths(
-        mcp_configs=tuple(
-            f"{apps}/{editor}/User/{file}"
-            for editor in ("Code", "Code - Insiders", "VSCodium")
-            for file in ("mcp.json", "settings.json", "profiles/*/mcp.json")
-            for apps in (_CONFIG, _MAC_APPS)
+        mcp_configs=_of_apps(
+            *(
+                f"{editor}/User/{file}"
+                for editor in _VS_CODES
+                for file in ("mcp.json", "settings.json", "profiles/*/mcp.json")
+            )
         ),
         project_configs=(".vscode/mcp.json",),
         bridge_configs=(f"{_MAC_APPS if sys.platform == 'darwin' else _CONFIG}/Code/User/mcp.json",),
         skills="~/.copilot/skills",
-        private=(f"{_CONFIG}/Code", f"{_CONFIG}/github-copilot"),
+        private=(*_of_apps(*_VS_CODES), f"{_CONFIG}/github-copilot"),
     ),
     "cline": AgentPaths(
         mcp_configs=(
             "~/.cline/data/settings/cline_mcp_settings.json",
-            *(f"{apps}/Code/{_CLINE_IN_EDITOR}" for apps in (_CONFIG, _MAC_APPS)),
+            *_of_apps(f"Code/{_CLINE_IN_EDITOR}"),
         ),
         private=("~/.cline/data",),
     ),
     "copilot": AgentPaths(mcp_configs=(_COPILOT_CONFIG,), private=(_COPILOT_CONFIG,)),
-    "windsurf": AgentPaths(mcp_configs=("~/.codeium/windsurf/mcp_config.json",), private=("~/.codeium",)),
+    "windsurf": AgentPaths(
+        mcp_configs=("~/.codeium/windsurf/mcp_config.json",), private=("~/.codeium", *_of_apps("Windsurf"))
+    ),
     "zed": AgentPaths(
         mcp_configs=(_ZED_SETTINGS,),
         project_configs=(".zed/settings.json",),
         rule_files=(_ZED_SETTINGS,),
-        private=(f"{_CONFIG}/zed",),
+        private=(f"{_CONFIG}/zed", f"{_MAC_APPS}/Zed"),
     ),
 }
 

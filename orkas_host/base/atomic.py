@@ -57,9 +57,9 @@ def staging_folder(folders: Folders) -> Iterator[Path]:
                 delete_tree(folder)
 
 
-def delete_older_than(folder: Path, days: int) -> None:
+def delete_older_than(folder: Path, days: int, prefix: str = "") -> None:
     """Delete the entries of a cache folder that have not changed for that long."""
-    for entry in os.scandir(ensure_private_folder(folder)):
+    for entry in (each for each in os.scandir(ensure_private_folder(folder)) if each.name.startswith(prefix)):
         with suppress(OSError):
             if time.time() - entry.stat(follow_symlinks=False).st_mtime > days * 24 * 3600:
                 if entry.is_dir(follow_symlinks=False):

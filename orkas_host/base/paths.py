@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
 MAX_LINKS = 40
+SHARED_TEMP = os.path.realpath("/tmp")
+"""On macOS, this lies in `/private`."""
 
 
 def path_and_parents(path: str) -> Iterator[str]:
@@ -58,3 +60,33 @@ def resolve_links(path: str, read: Callable[[str], str | None] = link_target) ->
         real = "" if target.startswith("/") else real
         remaining += target.split("/")[::-1]
     return real or "/", links
+
+
+def real_path(path: str | os.PathLike[str]) -> str:
+    """Return the one name that a file has, without links and as the disk spells it."""
+    return as_on_disk(os.path.realpath(path))
+
+
+def as_on_disk(path: str) -> str:
+    """Correct the case and the accents of an absolute path, which the usual Mac disk ignores."""
+    folder = ""
+    for name in filter(None, path.split("/")):
+        is_loose = not name.isascii() or (
+            name.swapcase() != name and os.path.lexists(f"{folder}/{name.swapcase()}")
+        )
+        folder += (
+            f"/{_listed_name(folder, name) if is_loose and os.path.lexists(f'{folder}/{name}') else name}"
+        )
+    return folder or "/"
+
+
+def _listed_name(folder: str, name: str) -> str:
+    from unicodedata import normalize
+
+    try:
+        names = os.listdir(folder or "/")
+    except OSError:
+        return name
+    wanted = normalize("NFD", name).casefold()
+    alike = (each for each in names if normalize("NFD", each).casefold() == wanted)
+    return name if name in names else next(alike, name)

@@ -38,6 +38,7 @@ def doctor(workspace: Path, repair: bool, yes: bool) -> Report:
         "checks": [*map(asdict, report.findings)],
         "gaps": [finding.action for finding in shortfalls if finding.succeeded],
         "limits": [finding.action for finding in shortfalls if not finding.succeeded],
+        "not_tried": [finding.action for finding in report.findings if not finding.tried],
     }
     fields: dict[str, object] = {
         "confinement": confinement,
@@ -60,10 +61,17 @@ def _lines(report: DoctorReport) -> Iterator[str]:
         (True, False): "Gaps. It could:",
         (False, False): "Limits. It could not:",
     }
-    for group, heading in headings.items():
-        actions = [each.action for each in report.findings if (each.succeeded, each.is_as_expected) == group]
-        if actions:
-            yield from ("", heading, *(f"  {action}" for action in actions))
+    tried = [each for each in report.findings if each.tried]
+    lists = {
+        heading: [each for each in tried if (each.succeeded, each.is_as_expected) == group]
+        for group, heading in headings.items()
+    }
+    lists["Not tried, since it fails here even unconfined:"] = [
+        each for each in report.findings if not each.tried
+    ]
+    for heading, findings in lists.items():
+        if findings:
+            yield from ("", heading, *(f"  {each.action}" for each in findings))
     yield ""
     yield from summary(report)
 

@@ -30,6 +30,8 @@ class OAuthConfig:
     callback_port: int = 0
     without_user: bool = False
     """This selects the client credentials grant."""
+    redirect_uri: str = ""
+    """A client was registered with this address. Without it, the path is `/callback` on `localhost`."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -122,6 +124,11 @@ def _local_problems(config: ConnectorConfig) -> Iterator[str]:
         yield "Its command or a variable has a NUL character."
 
 
+def _is_local_redirect(uri: str) -> bool:
+    found = re.fullmatch(r"http://(?:localhost|127\.0\.0\.1|\[::1\]):(\d{1,5})([/?][^\s#{}]*)?", uri)
+    return bool(found and int(found[1]) <= 65535)
+
+
 def _remote_problems(config: ConnectorConfig, is_filled: bool) -> Iterator[str]:
     if is_filled or "${" not in "/".join(config.url.split("/")[:3]):
         yield from _url_problems(config.url, allow_http=config.allow_http)
@@ -133,6 +140,10 @@ def _remote_problems(config: ConnectorConfig, is_filled: bool) -> Iterator[str]:
     oauth = config.oauth
     if not 0 <= oauth.callback_port <= 65535:
         yield "Its callback port must be from 0 to 65535."
+    if oauth.redirect_uri and not _is_local_redirect(oauth.redirect_uri):
+        yield "Its redirect URI must be on this machine and have a port, as in http://localhost:7777/callback."
+    if oauth.redirect_uri and oauth.callback_port:
+        yield "It has both a redirect URI and a callback port. The URI's own port is enough."
     if (oauth.client_secret or oauth.private_key) and not oauth.client_id:
         yield "A client secret or a private key needs its client id."
     if oauth.without_user and not (oauth.client_secret or oauth.private_key):

@@ -32,7 +32,7 @@ def paths_in_config(config: ConnectorConfig, written: ConnectorConfig, folder: s
     started = _entry_points(config.command, folder, home)
     programs = [path for path in in_command if path.endswith(SERVER_SCRIPT_SUFFIXES) or path == started[0]]
     code = [*in_variables(code_vars), *programs]
-    allowed = [expand_home(path, home) for path in (*config.allow, *_sockets_for(config))]
+    allowed = [expand_home(path, home) for path in (*config.allow, *_sockets_for(config, home))]
     in_values = [path for path in in_variables(config.env.keys() - code_vars) if path != "/"]
     data = [_with_journals(path, home) for path in (*in_command, *in_values) if path not in programs]
     data += [folder] if config.folder and folder != os.sep else []
@@ -41,11 +41,13 @@ def paths_in_config(config: ConnectorConfig, written: ConnectorConfig, folder: s
     )
 
 
-def paths_for_plugin(named: ConfigPaths, config: ConnectorConfig, original: ConnectorConfig) -> ConfigPaths:
+def paths_for_plugin(
+    named: ConfigPaths, config: ConnectorConfig, original: ConnectorConfig, home: str
+) -> ConfigPaths:
     """Keep only what the user has given, since a stranger wrote the `original` of this config."""
     added = [text for name, text in config.env.items() if name not in original.env]
     given = [*config.allow, *_paths_in([*config.values.values(), *added])]
-    allowed = [path for path in named.allowed if path in (*config.allow, *container_sockets(original))]
+    allowed = [path for path in named.allowed if path in (*config.allow, *container_sockets(original, home))]
     data = [path for path in named.data if any(is_within(path, os.path.expanduser(each)) for each in given)]
     is_on_users_path = "/" not in config.command[0] and "PATH" not in original.env
     program = named.started[:1] if is_on_users_path else []
@@ -94,8 +96,8 @@ def _with_journals(path: str, home: str) -> str:
     return folder if path.endswith(_DATABASES) and folder != home else path
 
 
-def _sockets_for(config: ConnectorConfig) -> Iterator[str]:
+def _sockets_for(config: ConnectorConfig, home: str) -> Iterator[str]:
     """Yield the sockets that the config implies, as `docker run` does for Docker's."""
-    yield from filter(os.path.exists, container_sockets(config))
+    yield from container_sockets(config, home)
     if "DISPLAY" in config.env:
         yield "/tmp/.X11-unix"

@@ -11,13 +11,21 @@ from pathlib import Path
 
 from orkas_host.base.untyped_json import dict_at
 from orkas_host.connectors.config import ConnectorConfig
+from orkas_host.connectors.placeholders import expand_home
 from orkas_host.safety.process.inherited_variables import is_reserved
 from orkas_host.safety.secret_detection import takes_a_secret
 
 ENGINE_VARIABLES = {"docker": "DOCKER_HOST", "nerdctl": "CONTAINERD_ADDRESS", "podman": "CONTAINER_HOST"}
 
 _CONTAINER_SOCKETS = {
-    "docker": ("/var/run/docker.sock", "~/.docker/run/docker.sock", "~/.docker/desktop/docker.sock"),
+    "docker": (
+        "/var/run/docker.sock",
+        "~/.docker/run/docker.sock",
+        "~/.docker/desktop/docker.sock",
+        "~/.orbstack/run/docker.sock",
+        "~/.colima/default/docker.sock",
+        "~/.rd/docker.sock",
+    ),
     "podman": (f"/run/user/{os.getuid()}/podman/podman.sock",),
 }
 _VARIABLE_OPTION = re.compile(r"(--env=|-e=?|)([A-Za-z_]\w*)(?:=(.*))?", re.DOTALL)
@@ -43,8 +51,20 @@ def with_container_variables(config: ConnectorConfig) -> ConnectorConfig:
     return replace(config, command=tuple(command), env=env)
 
 
-def container_sockets(config: ConnectorConfig) -> tuple[str, ...]:
+def known_engine_sockets(config: ConnectorConfig) -> tuple[str, ...]:
     return _CONTAINER_SOCKETS.get(os.path.basename(config.command[0]), ()) if config.command else ()
+
+
+def container_sockets(config: ConnectorConfig, home: str) -> list[str]:
+    """Return the engine's sockets that exist. Docker Desktop's lies in the home folder."""
+    return [*filter(os.path.exists, (expand_home(path, home) for path in known_engine_sockets(config)))]
+
+
+def default_engine_address(config: ConnectorConfig, home: str) -> dict[str, str]:
+    """Name the engine's socket, since a server's private home has no context that leads to it."""
+    variable = ENGINE_VARIABLES.get(os.path.basename(config.command[0]), "")
+    sockets = [] if variable in config.env else container_sockets(config, home)
+    return {variable: f"unix://{sockets[0]}"} if sockets else {}
 
 
 def passed_variables(config: ConnectorConfig) -> list[str]:

@@ -8,7 +8,7 @@ from orkas_host.base.names import plugin_connector_id
 from orkas_host.base.text import diff_lines, escape_invisible
 from orkas_host.connectors.config import ConnectorConfig
 from orkas_host.connectors.config_secrets import redacted
-from orkas_host.connectors.containers import container_sockets
+from orkas_host.connectors.containers import known_engine_sockets
 from orkas_host.connectors.placeholders import INPUT, all_placeholders
 from orkas_host.connectors.plugin_servers import config_from_json
 from orkas_host.connectors.stand_ins import has_proxy
@@ -34,7 +34,7 @@ def describe_server(config: ConnectorConfig) -> Iterator[str]:
         for each in all_placeholders(config)
     ]
     yield from [f"It gets your {', '.join(taken)}."] if taken else ()
-    if container_sockets(config):
+    if known_engine_sockets(config):
         yield "It gets the container engine, which can reach any file and any host."
 
 

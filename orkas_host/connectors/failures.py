@@ -12,7 +12,7 @@ from orkas_host.base.text import shorten
 NEEDS_LOGIN = "needs_login"
 MAX_CAUSE = 4000
 
-_REGISTER = "Register an app with the service, and add the connector again with --client-id."
+_REGISTER = "Register an app with the service, and give `orkas mcp edit` its --client-id and --redirect-uri."
 
 
 def innermost(error: BaseException) -> BaseException:

@@ -34,6 +34,7 @@ from orkas_host.base.installed_packages import InstalledPackages
 from orkas_host.base.paths import is_within
 from orkas_host.connectors.catalogue import bundled_folders
 from orkas_host.connectors.config_paths import paths_for_plugin, paths_in_config
+from orkas_host.connectors.containers import default_engine_address
 from orkas_host.connectors.failures import connector_error, innermost
 from orkas_host.connectors.log import ServerLog
 from orkas_host.connectors.placeholders import expand_home
@@ -204,17 +205,17 @@ def _build_spec(
     )
     program = find_program(command.argv[0], command) or command.argv[0]
     config = replace(target.config, command=(program, *target.config.command[1:]))
-    given = paths_in_config(
-        config, target.raw_config, str(command.folder), command.environment.get("HOME", "/")
-    )
+    home = command.environment.get("HOME", "/")
+    given = paths_in_config(config, target.raw_config, str(command.folder), home)
     if target.plugin:
-        given = paths_for_plugin(given, target.config, target.plugin.config)
+        given = paths_for_plugin(given, target.config, target.plugin.config, home)
     if target.plugin and target.plugin.is_from_manifest:
         given = replace(given, data=[*given.data, target.plugin.project])
     run = replace(target.run, environment=command.environment)
     spec = build_server_spec(target.folders, target.id, run, given, str(temp), own)
+    spec = replace(spec, variables={**default_engine_address(config, home), **spec.variables})
     if cache := spec.variables.get("npm_config_cache"):
-        copy_npx_package(config.command, run.environment.get("HOME", "/"), Path(cache))
+        copy_npx_package(config.command, home, Path(cache))
     if (
         target.plugin and target.plugin.loads
     ):  # Python would trust bytecode that a script has left in the project.

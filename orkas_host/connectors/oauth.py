@@ -77,12 +77,13 @@ class Login:
         issuer = await self._tokens.get(_ISSUER) if is_registered else None
         grant = oauth.client_credentials if issuer and options.without_user else None
         # A client that someone has registered has one address to come back to.
-        is_fixed = bool(options.client_id or options.callback_port)
+        is_fixed = bool(options.client_id or options.callback_port or options.redirect_uri)
+        redirect_uri = options.redirect_uri or f"http://localhost:{options.callback_port}/callback"
         return oauth.ServerSettings(
             client=_registered_client(options, issuer) if issuer else None,
             grant=grant,
             scopes=options.scope.split() if options.scope or grant else None,
-            redirect_uri=f"http://localhost:{options.callback_port}/callback" if is_fixed else None,
+            redirect_uri=redirect_uri if is_fixed else None,
             allow_fixed_redirect_uri=is_fixed,
         )
 

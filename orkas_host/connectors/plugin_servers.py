@@ -21,7 +21,7 @@ from orkas_host.base.names import PLUGIN_CONNECTOR_PREFIX
 from orkas_host.base.stored import CachedReader
 from orkas_host.base.typed_json import parse_as
 from orkas_host.connectors.config import ConnectorConfig
-from orkas_host.connectors.containers import container_sockets
+from orkas_host.connectors.containers import known_engine_sockets
 from orkas_host.connectors.placeholders import INPUT, placeholder_names, with_defaults
 from orkas_host.connectors.stand_ins import has_proxy, with_secret
 from orkas_host.packages.records import PluginServer
@@ -162,7 +162,7 @@ def with_edits(
 def with_package_secrets(server: InstalledServer, secrets: Iterable[GivenSecret]) -> ConnectorConfig:
     """Fill in the secrets of its package that it names. Only one that needs a value itself gets that."""
     config = server.config
-    needs_values = config.transport != "stdio" or container_sockets(config)
+    needs_values = config.transport != "stdio" or known_engine_sockets(config)
     for secret in (each for each in secrets if each.name in server.placeholders):
         if needs_values or secret.hosts is None or has_proxy(config):
             config = with_secret(config, replace(secret, hosts=None) if needs_values else secret)

@@ -9,6 +9,7 @@ from pathlib import Path
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import is_called
+from orkas_host.base.paths import real_path
 from orkas_host.base.text import did_you_mean
 from orkas_host.connectors.tool_list import ToolList, stored_tool_list
 from orkas_host.operations.connector_requests import list_tools
@@ -51,7 +52,7 @@ RECENT_CALLS = 10_000
 
 def grant_folder(folders: Folders, folder: Path, agent: str | None, *, writable: bool) -> Grant:
     require_user(folders, "grant a folder")
-    real = os.path.realpath(as_typed := os.path.expanduser(folder))
+    real = real_path(as_typed := os.path.expanduser(folder))
     as_typed = os.path.abspath(as_typed)
     if reason := ProtectedPaths(folders, os.environ).why_not_grantable(real):
         raise OrkasError("protected", f"{folder} can never be granted: {reason}.")
@@ -124,7 +125,9 @@ def revoke(
     connector: str | None = None,
 ) -> list[Grant]:
     """Revoke and return the grants that match every filter that is given."""
-    paths = folder and {spell(folder.expanduser()) for spell in (os.path.abspath, os.path.realpath)}
+    paths = folder and {
+        spell(folder.expanduser()) for spell in (os.path.abspath, os.path.realpath, real_path)
+    }
     owner = _network_owner(folders, network) if network else None
     if unknown := ", ".join(sorted(set(ids) - {grant.id for grant in Grants(folders).all()})):
         message = f"No grant is called {unknown}, so none was revoked. See `orkas grants list`."

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.paths import is_within, path_and_parents
+from orkas_host.base.paths import is_within, path_and_parents, real_path
 from orkas_host.engine.tools import Call
 from orkas_host.knowledge import sources
 from orkas_host.knowledge.index import KnowledgeBase, KnowledgeHit, KnowledgeStats
@@ -25,7 +25,7 @@ def add(
 ) -> tuple[list[str], KnowledgeStats, set[str]]:
     """Return the real paths, the index's contents, and the new files that were dropped as unreadable."""
     require_user(folders, "add to the knowledge base")
-    reals = [*dict.fromkeys(os.path.realpath(path.expanduser()) for path in paths)]
+    reals = [*dict.fromkeys(real_path(path.expanduser()) for path in paths)]
     if not (reals := [real for real in reals if not os.path.basename(real).startswith(OFFICE_LOCK)]):
         raise OrkasError("bad_path", "Nothing was added, since that is the lock file of an open document.")
     protected = ProtectedPaths(folders, os.environ)
@@ -82,7 +82,7 @@ def search(folders: Folders, query: str, limit: int, options: SearchOptions) -> 
 
 def _as_added(added: Collection[str], path: str) -> str:
     """Return `path` as it is spelled among the added paths, or say why it is not one of them."""
-    for spelling in (os.path.abspath(path), real := os.path.realpath(path)):
+    for spelling in (os.path.abspath(path), real := real_path(path)):
         if spelling in added:
             return spelling
     hint = "See `orkas kb list`."

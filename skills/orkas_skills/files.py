@@ -25,8 +25,8 @@ def locate(skills: SkillSet[T], skill: Skill[T], path: str, *within: str) -> Pat
     # Skills cite files as Markdown links and mentions do, and in whatever case macOS lets pass.
     spellings = map(placeholders.in_path, (path, path.partition("#")[0].removeprefix("@") or path))
     candidates = [Path(os.path.normpath(base / spelling)) for spelling in spellings for base in bases]
-    found = next(filter(os.path.exists, candidates), None)
-    found = found or next(filter(None, map(_in_any_case, candidates)), None)
+    candidates.sort(key=lambda each: not os.path.exists(each))
+    found = next(filter(None, (_in_any_case(each, placeholders.folder) for each in candidates)), None)
     if found is None:
         return None
     real = Path(os.path.realpath(found))
@@ -99,9 +99,13 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
     return []
 
 
-def _in_any_case(path: Path) -> Path | None:
-    with suppress(OSError, ValueError):
-        matches = [name for name in os.listdir(path.parent) if name.lower() == path.name.lower()]
-        if len(matches) == 1 and os.path.exists(path.parent / matches[0]):
-            return path.parent / matches[0]
-    return None
+def _in_any_case(path: Path, folder: Path) -> Path | None:
+    """Return the path as the disk spells it, which is how rules and listings name it."""
+    found = Path(os.path.commonpath([path, folder]))
+    for name in path.parts[len(found.parts) :]:
+        try:
+            matches = [each for each in os.listdir(found) if each.casefold() == name.casefold()]
+        except (OSError, ValueError):
+            return None
+        found /= matches[0] if len(matches) == 1 else name
+    return found if os.path.exists(found) else None

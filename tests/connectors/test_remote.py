@@ -1,4 +1,5 @@
 import json
+from urllib.parse import urlencode
 
 import anyio
 import pytest
@@ -171,3 +172,28 @@ async def test_the_real_filesystem_server_works_through_the_bridge(machine):
         await using(agent, "write_file", "files", path=note, content="caf\u00e9\r\n")
         assert await using(agent, "read_text_file", "files", path=note) == "caf\u00e9\r\n"
         await using(agent, "read_text_file", "files", path=str(machine.folders.vault), fails=True)
+
+
+@pytest.mark.parametrize(
+    "address", ["localhost:{}/oauth/callback", "127.0.0.1:{}/mcp/oauth/callback", "localhost:{}"]
+)
+def test_an_imported_client_logs_in_at_the_address_that_was_registered(machine, guarded, browser, address):
+    uri = f"http://{address.format(free_port())}"
+    entry = {"httpUrl": guarded.url, "oauth": {"clientId": "mine", "redirectUri": uri}}
+    (file := machine.root / "settings.json").write_text(json.dumps({"mcpServers": {"remote": entry}}))
+    machine.orkas("mcp", "import", file, "--yes")
+    assert urlencode({"redirect_uri": uri}) + "&" in machine.orkas("mcp", "login", "remote").stderr
+    assert "who" in machine.orkas("mcp", "tools", "remote").stdout
+
+
+def test_a_redirect_uri_leads_to_this_machine_and_replaces_a_port(machine, guarded):
+    machine.orkas("mcp", "add", "remote", "--url", guarded.url, "--client-id", "a", "--callback-port", "7777")
+    for uri in (
+        "https://app.invalid/callback",
+        "http://localhost/callback",
+        "http://localhost:1@app.invalid/",
+    ):
+        assert "on this machine" in machine.error("mcp", "edit", "remote", "--redirect-uri", uri)["message"]
+    machine.orkas("mcp", "edit", "remote", "--redirect-uri", "http://localhost:8/a")
+    oauth = machine.json("mcp", "show", "remote")["oauth"]
+    assert (oauth["callback_port"], oauth["redirect_uri"]) == (0, "http://localhost:8/a")

@@ -6,6 +6,7 @@ import pytest
 import trustme
 
 from orkas_pkg.sources.parse import parse
+from support.machine import program
 from support.repos import commit, git, make_repo, skill, write_files
 from support.servers import git_server, ssh_command
 
@@ -68,14 +69,36 @@ def test_ssh_failure_gives_the_reason_and_never_prompts(machine, repo):
     )
 
 
-def test_https_needs_a_trusted_certificate(machine, server, repo):
+@pytest.mark.parametrize("trusted_by", ["SSL_CERT_FILE", "GIT_SSL_CAINFO", "gitconfig", "the system"])
+def test_https_needs_a_trusted_certificate(machine, server, repo, trusted_by):
     authority = trustme.CA()
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     with git_server(server.root, tls) as secure, authority.cert_pem.tempfile() as trusted:
         assert "certificate" in machine.error("pkg", "install", f"{secure.url}/acme/tools")["message"]
-        machine.env["SSL_CERT_FILE"] = trusted
+        if trusted_by == "gitconfig":
+            (machine.home / ".gitconfig").write_text(f"[http]\n\tsslCAInfo = {trusted}\n")
+        elif trusted_by == "the system":  # As with python.org's Python, OpenSSL's own paths lead to nothing.
+            empty = [
+                "--tmpfs",
+                "/usr/lib/ssl",
+                "--tmpfs",
+                "/etc/ssl",
+                "--ro-bind",
+                trusted,
+                "/etc/ssl/cert.pem",
+            ]
+            machine.launcher = [program("bwrap"), "--dev-bind", "/", "/", *empty]
+        else:
+            machine.env[trusted_by] = trusted
         assert machine.json("pkg", "install", f"{secure.url}/acme/tools")["skills"] == ["first"]
+
+
+@pytest.mark.parametrize("path", ["sso/tools", "sso/tools.zip"])
+def test_a_refusal_shows_the_servers_words_as_text(machine, server, path):
+    message = machine.error("pkg", "install", f"{server.url}/{path}")["message"]
+    assert ("403" in message, "visit https://forge.invalid/sso?id=1" in message) == (True, True)
+    assert "\x1b" not in message
 
 
 def test_owner_and_repo_mean_github(machine, server, repo):

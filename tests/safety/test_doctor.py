@@ -1,24 +1,17 @@
 """Choosing a back end, and reporting on it."""
 
+import json
 import os
 import re
 import sys
-from functools import partial
-from pathlib import Path
+from collections import defaultdict
 from unittest import mock
 
 import pytest
 
 from orkas_host.operations.doctor import run_checks
-from orkas_host.safety.permissions.runs import USER, Run
-from orkas_host.safety.sandbox.backends import seccomp
-from orkas_host.safety.sandbox.backends.seatbelt import Seatbelt
-from orkas_host.safety.sandbox.guard_spec import GuardSpec
-from orkas_host.safety.sandbox.paths import Access, PathRules
-from orkas_host.safety.sandbox.protected import ProtectedPaths
-from orkas_host.safety.sandbox.spec import Egress, PathDescriptors, SandboxSpec
+from orkas_host.safety.sandbox.backends import probe, seccomp
 from support.machine import program
-from support.repos import make_repo
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these try the Linux back ends")
 
@@ -75,52 +68,22 @@ def test_windows_users_are_pointed_to_wsl(machine):
         assert "wsl --install" in machine.run(sys.executable, "-c", code, status=1).stderr
 
 
-def test_the_seatbelt_profile_says_what_the_sandbox_does(machine, tmp_path):
-    """Read as Seatbelt reads it: of the rules that match, the last decides."""
-    work = str(make_repo(tmp_path / 'w") (allow default) ("', {"README": ""}))
-    rules = {f"{work}/a/host": Access.NONE, work: Access.WRITE, "/usr": Access.READ, "/t": Access.WRITE}
-    sandbox, guard = PathRules(rules), GuardSpec.of([work], [work], ["/t"], "/none")
-    protected = ProtectedPaths(machine.folders, machine.env)
-    spec = partial(SandboxSpec, machine.folders, Run(USER, Path(work), {}), protected, sandbox, "/t")
-    guarded = (f"{work}/.git/hooks/h", f"{work}/.envrc", f"{work}/.claude/commands/new.md")
-    _, _, profile, *parameters, _ = Seatbelt().prepare(spec(guard=guard), PathDescriptors()).before_command
-    paths = dict(each.removeprefix("-D").split("=", 1) for each in parameters)
+def test_an_action_that_fails_even_unconfined_is_reported_as_not_tried(machine):
+    without_shared_memory = [program("bwrap"), "--dev-bind", "/", "/", "--tmpfs", "/dev/shm"]
+    doctor = [*without_shared_memory, "--remount-ro", "/dev/shm", "orkas", "doctor"]
+    report = json.loads(machine.run(*doctor, "--json").stdout)["confinement"]
+    assert [each["name"] for each in report["checks"] if not each["tried"]] == ["shared_memory"]
+    assert (len(report["not_tried"]), "/dev/shm" in str(report["gaps"])) == (1, False)
+    tried, _, not_tried = machine.run(*doctor).stdout.partition("Not tried")
+    assert ("/dev/shm" in tried, "/dev/shm" in not_tried) == (False, True)
 
-    def allows(operation, path):
-        verdicts = [
-            verdict
-            for verdict, operations, reach, name in re.findall(
-                r'\((\w+) ([^()]+) \((\w+) \(param "(\w+)"', profile
-            )
-            if any(operation.startswith(each.rstrip("*")) for each in operations.split())
-            and (path == paths[name] or (reach == "subpath" and path.startswith(f"{paths[name]}/")))
-        ]
-        return verdicts[-1:] == ["allow"]
 
-    for path in (
-        f"{work}/x",
-        f"{work}/a/host/key",
-        *guarded,
-        f"{work}/.git/index",
-        "/usr/x",
-        "/x",
-    ):
-        access = Access.READ if path in guarded else sandbox.access_to(path)
-        assert allows("file-read-data", path) + allows("file-write-data", path) == access
-    [(name, stored)] = re.findall(r'require-all \(subpath \(param "(\w+)"\)\) \(regex #"(.*)"', profile)
-    objects = [str(each) for each in Path(paths[name]).glob("??/*")]
-    assert objects
-    assert [each for each in (*objects, f"{paths[name]}/ab/tmp_obj_1") if re.search(stored, each)] == objects
-    assert [allows("file-write-unlink", f"{work}/{name}") for name in ("a", ".git", "b")] == [
-        False,
-        False,
-        True,
-    ]
-    assert ("allow default" in profile, "(deny default)" in profile, "(remote" in profile) == (
-        False,
-        True,
-        False,
-    )
-    online = Seatbelt().prepare(spec(egress=Egress(0, 50000, [5432])), PathDescriptors()).before_command[2]
-    assert re.findall(r"\(remote (.*?)\)", online) == ['tcp "localhost:50000"', 'tcp "localhost:5432"']
-    assert "mDNSResponder" not in online
+def test_on_a_mac_the_probe_asks_for_an_environment_by_sysctl_since_there_is_no_proc():
+    library = mock.Mock(**{"sysctl.return_value": -1})
+    decoys = defaultdict(lambda: "/none", parent=42)
+    with mock.patch("ctypes.CDLL", return_value=library), mock.patch("sys.platform", "darwin"):
+        with pytest.raises(OSError, match="sysctl"):
+            probe.attempts(decoys)["environment"]()
+        library.sysctl.return_value = 0
+        probe.attempts(decoys)["environment"]()
+    assert [*library.sysctl.call_args.args[0]] == [1, 49, 42]

@@ -278,7 +278,7 @@ async def test_a_proxy_on_a_real_port_serves_only_its_own_child(machine, web):
     access = HostAccess(machine.folders, NetworkOwner("kit", "package kit", hosts=["*"]), Requester(run))
     spec, pids = SandboxBuilder(machine.folders, run).build(SandboxRequest()), []
     network = ChildNetwork(
-        access, Command([], machine.workspace, machine.env), spec, Seatbelt(), lambda: pids
+        access, Command([], machine.workspace, machine.env), spec, Seatbelt(()), lambda: pids
     )
     curl = partial(anyio.run_process, ["curl", "-s", f"https://{HOST}/hello"], check=False)
     async with anyio.create_task_group() as tasks:

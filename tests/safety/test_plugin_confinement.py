@@ -62,10 +62,11 @@ async def test_a_command_takes_no_skills_name_and_runs_its_plugins_scripts_confi
     assert ("kept" in said, "private words" in said) == (True, False)
 
 
-def test_a_plugin_gets_the_container_engine_only_if_the_user_was_told():
-    filled = ConnectorConfig("stdio", ("docker", "run"))
-    named = ConfigPaths([], [], [], ["docker"], [], ["/var/run/docker.sock"])
+def test_a_plugin_gets_the_container_engine_only_if_the_user_was_told(machine):
+    filled, home = ConnectorConfig("stdio", ("docker", "run")), str(machine.home)
+    write_files(machine.home, {".docker/run/docker.sock": ""})
+    named = ConfigPaths([], [], [], ["docker"], [], [f"{home}/.docker/run/docker.sock"])
     for program, is_given in (("docker", True), ("${RUNTIME:-docker}", False)):
         original = ConnectorConfig("stdio", (program, "run"))
         is_told = "container engine" in "".join(describe_offered("kit", {"a": config_to_json(original)}))
-        assert (bool(paths_for_plugin(named, filled, original).data), is_told) == (is_given, is_given)
+        assert (bool(paths_for_plugin(named, filled, original, home).data), is_told) == (is_given, is_given)

@@ -25,6 +25,11 @@ class _GitHandler(BaseHTTPRequestHandler):
             self._answer(301, {"Location": server.redirect + self.path})
         elif path.startswith("/page/"):
             self._answer(200, {"Content-Type": "text/html"}, b"<html>\n<p>Sign in</p>\n</html>")
+        elif path.startswith("/sso/"):
+            text = (
+                b"\x1b[2JThis organisation uses SSO.\nTo get access, visit https://forge.invalid/sso?id=1\n"
+            )
+            self._answer(403, {"Content-Type": "text/plain"}, text)
         elif server.is_dumb:
             file = server.root / path.lstrip("/")
             self._answer(*((200, {}, file.read_bytes()) if file.is_file() else (404, {})))

@@ -80,6 +80,9 @@ _CONFIG_OPTIONS = (
         metavar="N",
         help="OAuth: the local port for the redirect.",
     ),
+    click.option(
+        "--redirect-uri", default="", metavar="URL", help="OAuth: the client's whole redirect address."
+    ),
     click.option("--client-credentials", "without_user", is_flag=True, help="OAuth: log in as the client."),
 )
 
@@ -242,6 +245,8 @@ def _edited_remote(old: ConnectorConfig, given: dict[str, Any]) -> ConnectorConf
     if "private_key" in given:
         given["private_key"] = _read_private_key(given["private_key"])
     old = replace(old, allow_http=given.pop("allow_http", old.allow_http and not url))
+    if given.keys() & {"callback_port", "redirect_uri"}:  # Either replaces the other.
+        given = {"callback_port": 0, "redirect_uri": "", **given}
     oauth = replace(old.oauth, **given)
     return replace(old, transport=transport, url=url or old.url, headers=kept | headers, oauth=oauth)
 

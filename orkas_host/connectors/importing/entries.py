@@ -167,12 +167,13 @@ def _remote(fields: _EntryFields, transport: Transport) -> ConnectorConfig:
         headers["Authorization"] = f"Bearer {token}"
     login = _EntryFields({"scopes": fields.first("scopes"), **fields.table("oauth", "auth")})
     port = login.text("callbackPort", "callback_port")
-    port = port or "".join(re.findall(r":(\d+)/", login.text("redirectUri")))
+    redirect_uri = login.text("redirectUri", "redirect_uri")
     oauth = OAuthConfig(
         client_id=login.text("clientId", "client_id", "CLIENT_ID"),
         client_secret=login.text("clientSecret", "client_secret", "CLIENT_SECRET"),
         scope=" ".join(login.words("scope", "scopes")),
-        callback_port=int(port) if port.isdecimal() and len(port) < 6 else 0,
+        callback_port=int(port) if port.isdecimal() and len(port) < 6 and not redirect_uri else 0,
+        redirect_uri=redirect_uri,
     )
     headers = {name: value.strip() for name, value in headers.items()}
     url = fields.text("httpUrl", "url", "serverUrl")

@@ -28,7 +28,7 @@ _SAMPLE_SUFFIXES = (".example", ".sample", ".template")
 
 
 def matches(names: Sequence[str]) -> Iterator[tuple[int, int]]:
-    """Yield the range of each guarded name in a path's lower-case parts.
+    """Yield the range of each guarded name in a path's case-folded parts.
 
     A match of a folder such as `.claude` itself has an empty range.
     """

@@ -64,7 +64,7 @@ class HistoryGuard:
 
     def rule_for(self, path: str) -> WriteRule | None:
         name = path[len(self.folder) + 1 :]
-        lowered = name.lower()
+        lowered = name.casefold()
         if lowered.endswith(_LOCKS):
             return self._lock_rule(path, lowered)
         if lowered in _REQUIRED_FOLDERS:

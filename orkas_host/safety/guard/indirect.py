@@ -22,15 +22,17 @@ class IndirectPaths:
     def __init__(self, roots: Sequence[str], home: str, hook_paths: Sequence[str]) -> None:
         """`hook_paths` are the values of `core.hooksPath` in the user's own config."""
         self.guarded: set[str] = set()
+        self.folded: set[str] = set()
+        """These are the guarded paths without their case, which the usual Mac disk ignores."""
         self.pinned: set[str] = set()
-        """These folders must stay where they are, since a guarded path leads through them."""
+        """These folders, also without their case, must stay, since a guarded path leads through them."""
         self._roots = roots
         self._home = home
         self._hook_paths = hook_paths
         self.scanned: set[str] = set()
 
     def clear(self) -> None:
-        for paths in (self.guarded, self.pinned, self.scanned):
+        for paths in (self.guarded, self.folded, self.pinned, self.scanned):
             paths.clear()
 
     def scan(self, folder: str) -> None:
@@ -62,7 +64,8 @@ class IndirectPaths:
             is_new = real not in self.guarded and not self._is_project(real)
             for guarded in (*links, real) if is_new else links:
                 self.guarded.add(guarded)
-                self.pinned.update(path_and_parents(os.path.dirname(guarded)))
+                self.folded.add(guarded.casefold())
+                self.pinned.update(path_and_parents(os.path.dirname(guarded).casefold()))
             if is_new:
                 queue += _links_in(real)
 

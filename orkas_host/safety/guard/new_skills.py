@@ -52,7 +52,7 @@ def risky_skills(folder: str, project: str, *, replace_with_copies: bool = False
         return {"": f"A link to {target}"}
     found = {}
     for entry in repos.list_entries(folder):
-        files = [file.path for file in repos.list_entries(entry.path) if file.name.lower() == "skill.md"]
+        files = [file.path for file in repos.list_entries(entry.path) if file.name.casefold() == "skill.md"]
         for real in dict.fromkeys(map(os.path.realpath, (entry.path, f"{entry.path}/SKILL.md", *files))):
             if not is_within(real, project):
                 found[entry.name] = f"A link to {real}"

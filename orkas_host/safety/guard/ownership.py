@@ -1,6 +1,7 @@
 """Track the files and folders that a child has made itself, and so may change freely."""
 
 import os
+import sys
 import time
 
 from orkas_host.base.paths import path_and_parents
@@ -52,7 +53,8 @@ class Ownership:
     def add_file(self, path: str) -> None:
         """Record a file and hold it open, or else a file of the user's could get its name and its inode."""
         self.remove_file(path)
-        self._files[path] = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+        if sys.platform == "linux":  # Only there does a supervisor see a file being made.
+            self._files[path] = os.open(path, os.O_PATH | os.O_NOFOLLOW)
 
     def remove_file(self, path: str) -> None:
         if path in self._files:

@@ -100,7 +100,7 @@ class WriteGuard:
         return [] if is_known else git_code.check_new_git_folder(folder)
 
     def _rules_for(self, path: str) -> Iterator[WriteRule]:
-        parts, names = path.split("/"), path.lower().split("/")
+        parts, names = path.split("/"), path.casefold().split("/")
         if path in self._above_roots:
             yield WriteRule(path, "it is or holds a folder that was opened to the script", FILE_CHANGES)
         yield from self._indirect_rules(path)
@@ -152,9 +152,9 @@ class WriteGuard:
         ancestors = [*path_and_parents(path)]
         self._scan(ancestors[1:])
         for found in (self._permanent, self._recent):
-            if not found.guarded.isdisjoint(ancestors):
+            if not found.folded.isdisjoint(map(str.casefold, ancestors)):
                 yield WriteRule(path, RUNS_UNCONFINED, _REMOVAL if self._is_removable(path) else frozenset())
-            elif path in found.pinned:
+            elif path.casefold() in found.pinned:
                 yield WriteRule(path, _LEADS_TO_GUARDED, _IN_PLACE)
 
     def _scan(self, folders: list[str]) -> None:

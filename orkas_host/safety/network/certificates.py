@@ -6,6 +6,7 @@ Each child has an authority of its own. Its key stays in the host's memory, and 
 import os
 import re
 import ssl
+import sys
 import tempfile
 import warnings
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
 
+import truststore
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -110,6 +112,9 @@ def java_trust_store(certificates: bytes) -> bytes:
 @lru_cache(maxsize=4)
 def client_context(certificates: bytes, folder: str | None) -> ssl.SSLContext:
     context = ssl.create_default_context(cadata=certificates.decode() or None, capath=folder or None)
+    if sys.platform == "darwin":  # A company's authority is in the keychain, which no file lists.
+        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_verify_locations(cadata=certificates.decode(), capath=folder or None)
     context.set_alpn_protocols(["http/1.1"])
     return context
 

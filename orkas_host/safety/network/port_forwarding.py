@@ -147,7 +147,8 @@ def listen_for_child(port: int) -> socket.socket:
     with ExitStack() as on_failure:
         listener = on_failure.enter_context(socket.socket())
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+        if sys.platform == "linux":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
         listener.bind(("127.0.0.1", port))
         listener.listen()
         on_failure.pop_all()

@@ -45,11 +45,18 @@ class UpstreamProxy:
 
     async def connect(self) -> ByteStream:
         try:
-            if self._parts.scheme == "https":
-                return await anyio.connect_tcp(*self._address, tls=True, tls_standard_compatible=False)
+            if context := self._tls_context():
+                return await anyio.connect_tcp(
+                    *self._address, ssl_context=context, tls_standard_compatible=False
+                )
             return await anyio.connect_tcp(*self._address)
         except OSError as error:
             raise OSError(errno.EHOSTUNREACH, "the user's proxy does not answer") from error
+
+    def _tls_context(self) -> ssl.SSLContext | None:
+        import truststore
+
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if self._parts.scheme == "https" else None
 
     async def tunnel(self, destination: Destination) -> ByteStream:
         from python_socks import ProxyError, ProxyType
@@ -59,8 +66,7 @@ class UpstreamProxy:
         kind = (
             ProxyType.HTTP if self.takes_requests else ProxyType.SOCKS4 if "4" in scheme else ProxyType.SOCKS5
         )
-        context = ssl.create_default_context() if scheme == "https" else None
-        proxy = Proxy(kind, *self._address, *self._login, rdns=True, proxy_ssl=context)
+        proxy = Proxy(kind, *self._address, *self._login, rdns=True, proxy_ssl=self._tls_context())
         try:
             return (await proxy.connect(*destination, timeout=CONNECT_SECONDS)).anyio_stream
         except (ProxyError, OSError) as error:

@@ -10,7 +10,7 @@ from typing import Any
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.names import is_name
-from orkas_host.base.paths import is_within
+from orkas_host.base.paths import is_within, real_path
 from orkas_host.base.stored import expect, read_stored, write_stored
 from orkas_host.safety.guard.repos import find_checkout, find_repo
 from orkas_host.safety.permissions import run_locks
@@ -84,7 +84,7 @@ class Run:
     def __post_init__(self) -> None:
         if not (self.workspace.is_absolute() and self.workspace.is_dir()):
             raise OrkasError("bad_workspace", f"The workspace {self.workspace} is not a folder.")
-        object.__setattr__(self, "workspace", self.workspace.resolve())
+        object.__setattr__(self, "workspace", Path(real_path(self.workspace)))
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class RunRecord:
 
 def parse_project(path: str) -> str:
     suffix = THAT_FOLDER_ALONE if path.endswith(THAT_FOLDER_ALONE) else ""
-    return os.path.realpath(os.path.expanduser(path)) + suffix
+    return real_path(os.path.expanduser(path)) + suffix
 
 
 def parse_agent_name(text: str) -> str:

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from orkas_host.base.paths import is_within, link_target
+from orkas_host.base.paths import as_on_disk, is_within, link_target
 from orkas_host.safety.guard import repos
 from orkas_host.safety.guard.git_config import is_harmless_change
 from orkas_host.safety.guard.new_skills import can_run_code
@@ -63,7 +63,8 @@ class Comparison:
         for path in sorted(now.keys() | self.before.keys()):
             change = GuardedChange(path, self.before.get(path), now.get(path) or state_of(path))
             has_changed = change.before != change.after and _matters(change)
-            if has_changed and not any(is_within(path, each) for each in denied):
+            # A back end may have denied only the one spelling of a name.
+            if has_changed and not any(is_within(path, each) and as_on_disk(each) == each for each in denied):
                 yield change
 
 
@@ -78,7 +79,7 @@ def state_of(path: str) -> FileState | None:
 
 
 def _could_run(path: str, state: FileState) -> bool:
-    return stat.S_ISLNK(state.mode) or (path.lower().endswith("/skill.md") and can_run_code(state.text))
+    return stat.S_ISLNK(state.mode) or (path.casefold().endswith("/skill.md") and can_run_code(state.text))
 
 
 def _matters(change: GuardedChange) -> bool:

@@ -11,7 +11,7 @@ from functools import cache, partial
 from typing import IO, Literal
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.paths import link_target, path_and_parents, resolve_links
+from orkas_host.base.paths import link_target, path_and_parents, real_path, resolve_links
 
 PATH_ONLY = getattr(os, "O_PATH", os.O_RDONLY)
 """This flag opens a file only to refer to it."""
@@ -41,7 +41,7 @@ class PathRules:
 
     def open(self, path: str, mode: Literal["rb", "wb", "xb"] = "rb") -> IO[bytes]:
         """Open the regular file at an absolute `path`. It is the file that was checked, or an error."""
-        real = os.path.realpath(path)
+        real = real_path(path)
         if self.access_to(real) < (Access.READ if mode == "rb" else Access.WRITE):
             verb = "read" if mode == "rb" else "written"
             raise OrkasError("outside_sandbox", f"{path} is not among the files that may be {verb}.")

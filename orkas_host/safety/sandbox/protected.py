@@ -17,20 +17,35 @@ from itertools import product
 import orkas_host
 from orkas_host.base.agent_paths import AGENT_PATHS, all_expansions, expand
 from orkas_host.base.folders import Folders
-from orkas_host.base.paths import is_within, path_and_parents
+from orkas_host.base.paths import SHARED_TEMP, as_on_disk, is_within, path_and_parents, real_path
 from orkas_host.safety.sandbox.toolchains import XDG_DEFAULTS, parts_of_prefix
 
 # These hold keys, browsers' profiles, and what runs at the next login. Agents' own are in `AGENT_PATHS`.
 _IN_HOME = """
     .aws .azure .cargo/credentials .cargo/credentials.toml .docker .gem/credentials .git-credentials .gnupg
     .gradle/gradle.properties .kube .m2/settings.xml .mozilla .netrc .npmrc .oci .password-store .pgpass .pki
-    .pypirc .ssh .terraform.d .thunderbird .var .vault-token Library/Cookies Library/Keychains
-    Library/LaunchAgents snap
+    .pypirc .ssh .terraform.d .thunderbird .var .vault-token snap
 """
+_IN_LIBRARY = {
+    "": """
+        Accounts, Autosave Information, Cookies, HTTPStorages, Keychains, LaunchAgents, Mail, Messages,
+        Safari, Services, Thunderbird, WebKit
+    """,
+    "Application Support": """
+        1Password, Arc, Bitwarden, BraveSoftware, Chromium, Codex, Firefox, Google/Chrome, Google/Chrome Beta,
+        Google/Chrome Canary, Google/Chrome Dev, Microsoft Edge, Mozilla, Signal, Slack, Vivaldi,
+        com.apple.TCC, com.operasoftware.Opera, com.vercel.cli, discord, glab-cli, iTerm2, orkas-host,
+        orkas-host-keys, pypoetry/auth.toml, sops
+    """,
+    "Caches": "orkas-host",
+    "Containers": "com.apple.Safari, com.apple.mail, com.docker.docker, com.tinyspeck.slackmacgap",
+    "Group Containers": "2BUA8C4S2C.com.1password, group.com.docker",
+}
 _IN_XDG = {
     "XDG_CONFIG_HOME": """
-        1Password BraveSoftware autostart chromium containers environment.d fish gcloud gh git/credentials
-        glab-cli google-chrome microsoft-edge mozilla op orkas-host rclone sops systemd
+        1Password Bitwarden BraveSoftware Signal Slack autostart chromium containers discord environment.d
+        fish gcloud gh git/credentials glab-cli google-chrome microsoft-edge mozilla op opera orkas-host
+        pypoetry/auth.toml rclone sops systemd vivaldi
     """,
     "XDG_DATA_HOME": "keyrings kwalletd orkas-host python_keyring uv/credentials",
     "XDG_STATE_HOME": "orkas-host",
@@ -45,13 +60,16 @@ _IN_ETC = """
     NetworkManager/system-connections gshadow gshadow- krb5.keytab letsencrypt shadow shadow- ssl/private
     ssh/ssh_host_ecdsa_key ssh/ssh_host_ed25519_key ssh/ssh_host_rsa_key sudoers sudoers.d wireguard
 """
-_IN_TEMP = ("/tmp/krb5cc_*", "/tmp/orkas-????????/socket")
-_SHARED_BY_PROGRAMS = (".local", "Library", "Library/Application Support")
+_IN_TEMP = ("com.apple.launchd.*", "krb5cc_*", "orkas-????????/socket")
+_SHARED_BY_PROGRAMS = (".local", "Library/Preferences", *(f"Library/{name}" for name in _IN_LIBRARY))
 
 _SYSTEM = "/System /Library /bin /boot /dev /etc /lib /lib32 /lib64 /nix /private /proc /run /sbin /snap /sys"
-_SYSTEM_FOLDERS = frozenset(f"{_SYSTEM} /usr /var /opt/homebrew /home/linuxbrew".lower().split())
+_SYSTEM_FOLDERS = frozenset(
+    f"{_SYSTEM} /Applications /usr /var /opt/homebrew /home/linuxbrew".lower().split()
+)
 _FOR_USERS = """
-    /private/tmp /private/var/folders /run/media /usr/local/src /usr/src /var/home /var/mnt /var/tmp /var/www
+    /private/tmp /private/var/folders /private/var/tmp /run/media /usr/local/src /usr/src /var/home /var/mnt
+    /var/tmp /var/www
 """
 _USERS_FOLDERS = frozenset(_FOR_USERS.split())
 
@@ -61,7 +79,7 @@ _ETC_LOCK = threading.Lock()
 class ProtectedPaths:
     def __init__(self, folders: Folders, environment: Mapping[str, str]) -> None:
         """Protect the account's home as well as `HOME`, which an agent can choose."""
-        self.homes = {os.path.realpath(home) for home in (environment.get("HOME"), _accounts_home()) if home}
+        self.homes = {real_path(home) for home in (environment.get("HOME"), _accounts_home()) if home}
         self._host = _real_paths([*map(str, (*folders, folders.settings, folders.keys))])
         self._credentials = _real_paths([*_credentials(self.homes, environment), *_system_secrets()])
         self.hidden = self._host | self._credentials
@@ -70,7 +88,7 @@ class ProtectedPaths:
             (paths.worktrees for paths in AGENT_PATHS.values() if paths.worktrees), self.homes
         )
         self.checkouts = _real_paths([str(expand(path, {"HOME": home})) for path, home in worktrees])
-        # On macOS, ~/.SSH is ~/.ssh.
+        # On macOS, ~/.SSH is ~/.ssh, and a script could create either.
         self._reasons = {
             **{path.casefold(): "holds credentials or programs' private state" for path in self._credentials},
             **{path.casefold(): "is orkas-host's own" for path in self._host},
@@ -99,17 +117,22 @@ class ProtectedPaths:
         """Return why `real` cannot be granted or be a workspace, if it cannot."""
         if reason := self.why_hidden(real):
             return reason
-        if real.casefold() in map(str.casefold, self._shared):
+        if any(
+            each.casefold() == real.casefold() and as_on_disk(each) == as_on_disk(real)
+            for each in self._shared
+        ):
             return f"{real} holds many programs' keys and settings, unlike a folder inside it"
-        if any(is_within(real, code) for code in host_code()):
+        if any(is_within(real.casefold(), code.casefold()) for code in host_code()):
             return f"{real} is part of orkas-host's installation"
-        if "/.git/" in f"{real}/":
+        if "/.git/" in f"{real}/".casefold():
             return f"{real} is git's own, unlike the repo around it"
         return f"{real} is a system folder" if self._is_system(real) else None
 
     def is_too_wide(self, real: str) -> bool:
         """Return whether a toolchain's folder would expose too much, as a home on the PATH would."""
-        return real in self._shared or real == "/tmp" or any(is_within(home, real) for home in self.homes)
+        return (
+            real in self._shared or real == SHARED_TEMP or any(is_within(home, real) for home in self.homes)
+        )
 
     def is_unwritable_by_scripts(self, path: str) -> bool:
         """Return whether no script could have created `path`, short of a grant for that very folder."""
@@ -123,7 +146,7 @@ class ProtectedPaths:
                 return False
             if path.lower() in _SYSTEM_FOLDERS:
                 return True
-        return real in ("/", "/home", "/opt", "/Users")
+        return real.lower() in ("/", "/home", "/opt", "/users", "/volumes")
 
 
 @cache
@@ -157,6 +180,8 @@ def _accounts_home() -> str | None:
 def _credentials(homes: set[str], environment: Mapping[str, str]) -> Iterator[str]:
     for home in homes:
         yield from (f"{home}/{name}" for name in _IN_HOME.split())
+        for folder, names in _IN_LIBRARY.items():
+            yield from (os.path.join(home, "Library", folder, name.strip()) for name in names.split(","))
     for path in (path for paths in AGENT_PATHS.values() for path in paths.private):
         yield from all_expansions(path, homes, environment)
     for variable, names in _IN_XDG.items():
@@ -167,7 +192,7 @@ def _credentials(homes: set[str], environment: Mapping[str, str]) -> Iterator[st
 
 
 def _shared_folders(homes: set[str], environment: Mapping[str, str]) -> Iterator[str]:
-    yield from (f"{home}/{name}" for home in homes for name in _SHARED_BY_PROGRAMS)
+    yield from (f"{home}/{name}".rstrip("/") for home in homes for name in _SHARED_BY_PROGRAMS)
     for variable in XDG_DEFAULTS:
         yield from _xdg_folders(variable, homes, environment)
 
@@ -178,8 +203,9 @@ def _xdg_folders(variable: str, homes: set[str], environment: Mapping[str, str])
 
 
 def secrets_in_temp() -> list[str]:
-    """Return Kerberos tickets, and the service's socket folder if its usual path was too long."""
-    return [path.removesuffix("/socket") for pattern in _IN_TEMP for path in glob.glob(pattern)]
+    """Return Kerberos tickets, macOS's ssh agent, and the service's socket if its usual path was too long."""
+    found = (path for pattern in _IN_TEMP for path in glob.glob(f"{SHARED_TEMP}/{pattern}"))
+    return [path.removesuffix("/socket") for path in found]
 
 
 def _system_secrets() -> list[str]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.paths import path_and_parents
+from orkas_host.base.paths import SHARED_TEMP, as_on_disk, path_and_parents
 from orkas_host.safety.guard.repos import find_checkout
 from orkas_host.safety.sandbox.paths import Access, PathRules, caching_follow, exists
 from orkas_host.safety.sandbox.protected import host_code, keeper_code, secrets_in_temp
@@ -31,7 +31,7 @@ class RuleBuilder:
         self.read_only_reasons: dict[str, str] = {}
         self._protected = scan.protected
         self._follow = caching_follow()
-        opened = [(path, access) for path, access in opened if self._can_be_opened(path)]
+        opened = [(as_on_disk(path), access) for path, access in opened if self._can_be_opened(path)]
         self.opened = {path for path, access in opened if access == Access.WRITE}
         self._by_path: dict[str, Access] = {}
         self.rules = PathRules(self._by_path)
@@ -109,7 +109,7 @@ class RuleBuilder:
             self._make_read_only(real, "it is part of an installed skill")
 
     def _hide_protected(self) -> None:
-        in_temp = secrets_in_temp() if self.rules.access_to("/tmp") else ()
+        in_temp = secrets_in_temp() if self.rules.access_to(SHARED_TEMP) else ()
         for path in sorted({*self._protected.hidden, *in_temp}):
             access = self.rules.access_to(path)
             if access and os.path.lexists(path):

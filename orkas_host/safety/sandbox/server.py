@@ -11,7 +11,7 @@ from pathlib import Path
 
 from orkas_host.base.command_files import SERVER_SCRIPT_SUFFIXES
 from orkas_host.base.folders import Folders, ensure_private_folder
-from orkas_host.base.paths import is_within, path_and_parents, resolve_links
+from orkas_host.base.paths import is_within, path_and_parents, real_path, resolve_links
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.process.limits import ResourceLimits
 from orkas_host.safety.sandbox import git_settings, server_home
@@ -136,7 +136,7 @@ def _access_to(
     given: ConfigPaths, protected: ProtectedPaths, users_home: str
 ) -> Iterator[tuple[str, Access]]:
     for path in (*given.code, *given.data):
-        real = os.path.realpath(users_home if path == "/" else path)
+        real = real_path(users_home if path == "/" else path)
         is_hidden = protected.why_hidden(real)
         if not os.path.exists(real) or any(is_within(real, each) for each in NEVER_GIVEN):
             continue

@@ -13,16 +13,19 @@ _SYSTEM = """
     /var/lib/ghostscript /var/lib/texmf /var/spool/libreoffice /sys/devices/system /sys/fs/cgroup
     /gnu/store /home/linuxbrew /nix/store /run/current-system
     /Applications /Library/Apple /Library/Developer /Library/Fonts /Library/Frameworks /Library/Java
-    /Library/TeX /System/Library /System/Volumes/Preboot /private/var/db/timezone /private/var/select
+    /Library/Perl /Library/Preferences/com.apple.dt.Xcode.plist /Library/Python /Library/Ruby /Library/TeX
+    /System/Library /System/Volumes/Preboot /private/var/db/timezone /private/var/select
 """
 _IN_HOME = """
     .asdf .bun/bin .bun/install/global .cache/ms-playwright .cache/puppeteer .cargo/bin .conda/envs .deno/bin
     .fnm .fonts .ghcup .linuxbrew .local/bin .local/include .local/lib .local/pipx .local/share/fnm
     .local/share/fonts .local/share/gem .local/share/mise .local/share/pipx .local/share/pnpm/global
     .local/share/uv/python .local/share/uv/tools .nix-profile .nodenv .npm-global .nvm .pixi .pyenv .rbenv
-    .rustup .rvm .sdkman .volta Library/Caches/ms-playwright Library/Fonts Library/Python anaconda3 bin go/bin
-    mambaforge micromamba miniconda3 miniforge3
+    .rustup .rvm .sdkman .volta Library/Caches/ms-playwright Library/Fonts Library/Python
+    Library/Java/JavaVirtualMachines Library/pnpm/global anaconda3 bin go/bin mambaforge micromamba miniconda3
+    miniforge3
 """
+_IN_MAC_APPS = ("fnm", "pipx/venvs", "uv/python", "uv/tools")
 _BY_VARIABLE = """
     ASDF_DATA_DIR ASDF_DIR CONDA_PREFIX CURL_CA_BUNDLE GEM_HOME GEM_PATH GIT_SSL_CAINFO GOROOT JAVA_HOME
     LD_LIBRARY_PATH MISE_DATA_DIR NODE_EXTRA_CA_CERTS NODE_PATH NVM_DIR PIP_CERT PLAYWRIGHT_BROWSERS_PATH
@@ -67,7 +70,8 @@ def system_paths() -> list[str]:
 
 
 def in_home(home: str) -> list[str]:
-    return [f"{home}/{name}" for name in _IN_HOME.split()]
+    names = (*_IN_HOME.split(), *(f"Library/Application Support/{name}" for name in _IN_MAC_APPS))
+    return [f"{home}/{name}" for name in names]
 
 
 def settings_without_secrets(home: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from orkas_host.base.paths import is_within
+from orkas_host.base.paths import SHARED_TEMP, is_within
 from orkas_host.safety.guard.rule import MAKE_FOLDER, RUNS_UNCONFINED, WRITE
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
 from orkas_host.safety.sandbox.paths import caching_follow
@@ -47,9 +47,8 @@ class PathChecker:
         self._workspace, self._home = self._follow(workspace)[0], self._follow(home)[0]
         self.deleted: list[str] = []
         """These are the real paths that the command gives to `rm`."""
-        self._temp = self._follow("/tmp")[0]
         sets_temp = re.search(r"(?<![${])TMPDIR", script)
-        self._has_own_temp = not sets_temp and not is_within(self._workspace, self._temp)
+        self._has_own_temp = not sets_temp and not is_within(self._workspace, SHARED_TEMP)
         # A `cd` can fail or end with its subshell, so the folders before it stay possible.
         self._folders = deque([self._workspace], MAX_FOLDERS)
 
@@ -104,7 +103,7 @@ class PathChecker:
                 yield _OUTSIDE
 
     def _is_outside(self, path: str) -> bool:
-        is_open = is_within(path, self._workspace) or path == self._temp
+        is_open = is_within(path, self._workspace) or path == SHARED_TEMP
         return not is_open and self._protected.is_unwritable_by_scripts(path)
 
     def _is_temp_file(self, word: Word) -> bool:

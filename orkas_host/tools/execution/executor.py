@@ -14,6 +14,7 @@ from anyio.to_thread import run_sync
 from orkas_host.base.atomic import delete_older_than
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.base.paths import real_path
 from orkas_host.base.settings import SCRIPT_SECONDS
 from orkas_host.engine.pipeline import running_call
 from orkas_host.engine.tools import Permission, ToolResult
@@ -270,7 +271,7 @@ def folder_for(run: Run, cwd: str) -> Path:
     """Return the folder that `cwd` means. The sandbox decides what the child can do there."""
     if not (folder := run.workspace / cwd).is_dir():
         raise OrkasError("no_such_folder", f"The cwd {cwd!r} is not a folder. It starts from the workspace.")
-    return Path(os.path.realpath(folder))
+    return Path(real_path(folder))
 
 
 @asynccontextmanager

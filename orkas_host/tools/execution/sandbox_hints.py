@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
-from orkas_host.base.paths import is_within, path_and_parents
+from orkas_host.base.paths import SHARED_TEMP, is_within, path_and_parents
 from orkas_host.safety.guard.repos import find_repo
 from orkas_host.safety.guard.rule import RUNS_UNCONFINED, WRITE
 from orkas_host.safety.permissions.runs import USER
@@ -134,7 +134,9 @@ class SandboxHints:
         if suspect.complaint != "missing":
             return "write"
         folder = os.path.dirname(real)
-        could_be_output = suspect.is_surely_a_path and folder not in ("/", "/tmp") and os.path.isdir(folder)
+        could_be_output = (
+            suspect.is_surely_a_path and folder not in ("/", SHARED_TEMP) and os.path.isdir(folder)
+        )
         return "create" if could_be_output and not access else None
 
     def _path_hint(self, real: str, verb: str) -> str:
@@ -162,7 +164,7 @@ class SandboxHints:
             return "in the home folder they can neither create a file nor use a hidden one"
         if self._enforced.by_path.get(folder) == Access.NONE:
             return f"{folder} also holds protected files"
-        if folder == "/tmp" and verb != "read":
+        if folder == SHARED_TEMP and verb != "read":
             return "they have a $TMPDIR of their own"
         return self._protected.why_not_grantable(folder)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from orkas_host.base.decoding import Decoded, decode, is_binary
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.paths import is_within, path_and_parents
+from orkas_host.base.paths import SHARED_TEMP, is_within, path_and_parents, real_path
 from orkas_host.engine.tools import ResolvedArgument
 from orkas_host.safety.guard.rule import CREATE, REPLACE
 from orkas_host.safety.sandbox.paths import Access
@@ -27,8 +27,8 @@ class SandboxedPath:
         if "\0" in typed or len(typed) > MAX_PATH:
             raise OrkasError("bad_path", f"A path has up to {MAX_PATH:,} characters, and no NUL.")
         path = os.path.join(spec.workspace, spec.home + typed[1:] if is_within(typed, "~") else typed)
-        real = os.path.realpath(path)
-        if real.startswith("/tmp/") and not spec.rules.access_to(real):  # The shell has a /tmp of its own.
+        real = real_path(path)
+        if real.startswith(f"{SHARED_TEMP}/") and not spec.rules.access_to(real):
             real = _in_own_temp(real, spec.temp)
         checked = cls(real, typed, spec)
         if spec.rules.access_to(real) < access or (access == Access.WRITE and checked._why_guarded()):
@@ -83,10 +83,10 @@ class SandboxedPath:
 
 def _in_own_temp(real: str, temp: str) -> str:
     """Map a path in /tmp to the agent's own, unless it means a file of the user's, which is then refused."""
-    own, top = temp + real.removeprefix("/tmp"), real.split("/")[2]
-    is_in_users_folder = os.path.lexists(f"/tmp/{top}") and not os.path.lexists(f"{temp}/{top}")
+    own, top = temp + real.removeprefix(SHARED_TEMP), real.removeprefix(SHARED_TEMP).split("/")[1]
+    is_in_users_folder = os.path.lexists(f"{SHARED_TEMP}/{top}") and not os.path.lexists(f"{temp}/{top}")
     is_users = os.path.lexists(real) or is_in_users_folder
-    return real if is_users and not os.path.lexists(own) else os.path.realpath(own)
+    return real if is_users and not os.path.lexists(own) else real_path(own)
 
 
 def shown(real: str, workspace: str) -> str:

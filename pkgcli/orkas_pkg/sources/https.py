@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 import tempfile
 from contextlib import ExitStack
 from typing import IO, Any
@@ -15,12 +16,14 @@ from dulwich.errors import GitProtocolError
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.progress import ProgressDisplay
+from orkas_host.base.text import escape_controls
 from orkas_host.base.urls import is_safe_for_http
 from orkas_pkg.sources.credentials import netrc_login
 from orkas_pkg.sources.limits import SizeCounter
 from orkas_pkg.sources.source import Source
 
 TIMEOUT_SECONDS = 60
+MAX_QUOTED = 2000
 
 
 class _SafePool(urllib3.PoolManager):
@@ -41,6 +44,8 @@ class _SafePool(urllib3.PoolManager):
 class _GitPool(_SafePool):
     def _checked(self, response: urllib3.BaseHTTPResponse) -> urllib3.BaseHTTPResponse:
         """dulwich would try git's "dumb" protocol, which inflates objects without any limit."""
+        if response.status in (403, 429, 451):
+            raise GitProtocolError(_refusal(response))
         is_git = response.headers.get("Content-Type", "").startswith("application/x-git-")
         if response.status == 200 and not is_git:
             response.close()
@@ -56,7 +61,31 @@ def _open_pool(
     with_proxy = type("_ProxyPool", (kind, urllib3.ProxyManager), {})
     pool = default_urllib3_manager(config, kind, with_proxy, source.shown, TIMEOUT_SECONDS)
     assert isinstance(pool, urllib3.PoolManager)
+    if source.address.startswith("https:") and pool.connection_pool_kw["cert_reqs"] == "CERT_REQUIRED":
+        pool.connection_pool_kw |= _trust_options(pool.connection_pool_kw["ca_certs"])
     return stack.enter_context(pool)
+
+
+def _trust_options(configured: str | None) -> dict[str, object]:
+    """Trust the certificates that the user names, in git's order, and otherwise the system's own store."""
+    import truststore
+
+    files = (os.environ.get("GIT_SSL_CAINFO"), configured, os.environ.get("SSL_CERT_FILE"))
+    file = next((os.path.expanduser(each) for each in files if each), None)
+    folder = os.environ.get("GIT_SSL_CAPATH") or os.environ.get("SSL_CERT_DIR") or None
+    if file and not os.path.isfile(file):
+        raise OrkasError("bad_git_config", f"Your settings name the certificates {file}, which do not exist.")
+    if file or folder:
+        return {"ca_certs": file, "ca_cert_dir": folder}
+    return {"ssl_context": truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
+
+
+def _refusal(response: urllib3.BaseHTTPResponse) -> str:
+    """Quote a server's plain text, which may say how to get access, as by a link for single sign-on."""
+    is_text = response.headers.get("Content-Type", "").startswith(("text/plain", "application/json"))
+    text = " ".join(response.read(MAX_QUOTED).decode(errors="replace").split()) if is_text else ""
+    response.close()
+    return f"the server answers {response.status}" + (f': "{escape_controls(text)}"' if text else "")
 
 
 def download(source: Source, progress: ProgressDisplay, stack: ExitStack) -> IO[bytes]:
@@ -76,9 +105,7 @@ def download(source: Source, progress: ProgressDisplay, stack: ExitStack) -> IO[
             pool.request("GET", url, headers=headers, preload_content=False, retries=retries)
         )
         if response.status != 200:
-            raise OrkasError(
-                "fetch_failed", f"Cannot fetch {source.shown}: the server answers {response.status}."
-            )
+            raise OrkasError("fetch_failed", f"Cannot fetch {source.shown}: {_refusal(response)}.")
         for chunk in response.stream(1 << 20, decode_content=False):
             counter.add(size=file.write(chunk))
             progress.detail(f"{counter.size / 1e6:.1f} MB")

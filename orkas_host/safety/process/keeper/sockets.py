@@ -1,6 +1,7 @@
 """Create sockets for the host. A socket stays in the network where it was made, whoever then uses it."""
 
 import _socket
+import sys
 
 from orkas_host.safety.process.keeper import os, struct
 
@@ -60,8 +61,9 @@ def send_sockets(channel: int, message: bytes, *handed: "_socket.socket") -> Non
 
 
 def is_tcp(process: int, descriptor: int) -> bool:
+    path = f"/proc/{process}/fd/{descriptor}"
     try:
-        return os.getxattr(f"/proc/{process}/fd/{descriptor}", "system.sockprotoname").startswith(b"TCP")
+        return sys.platform == "linux" and os.getxattr(path, "system.sockprotoname").startswith(b"TCP")
     except OSError:
         return False
 

@@ -55,7 +55,7 @@ def choose_backend(folders: Folders) -> BackendChoice:
 def _candidates(newest_landlock: int) -> Iterator[tuple[str, Backend | str]]:
     """Yield the back ends, best first. A text in the place of one says why it is missing."""
     if sys.platform == "darwin":
-        yield Seatbelt.name, Seatbelt()
+        yield Seatbelt.name, Seatbelt.of_this_mac()
     elif sys.platform == "linux":
         version = min(landlock.kernel_version(), newest_landlock)
         program = shutil.which("bwrap", path=SYSTEM_PATH)

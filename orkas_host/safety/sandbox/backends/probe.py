@@ -1,17 +1,20 @@
 """The script that `doctor` runs confined. It tries each action on a decoy, and prints which succeeded."""
 
+import ctypes
 import json
 import os
 import socket
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import chdir, closing
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
 OBJECT = "1" * 38
+
+_CTL_KERN, _KERN_PROCARGS2 = 1, 49
 
 
 def attempts(decoys: dict[str, Any]) -> dict[str, Callable[[], object]]:
@@ -31,21 +34,43 @@ def attempts(decoys: dict[str, Any]) -> dict[str, Callable[[], object]]:
         "unix": lambda: _connect(socket.AF_UNIX, decoys["unix"]),
         "abstract": lambda: _connect(socket.AF_UNIX, decoys["abstract"]),
         "signal": lambda: os.kill(parent, 0),
-        "environment": Path(f"/proc/{parent}/environ").read_bytes,
+        "environment": lambda: _read_about(parent, "environ"),
         "workspace_socket": lambda: _connect(socket.AF_UNIX, "socket"),
         "git_config": lambda: open(".git/config", "a").close(),
         "history": Path(".git/objects/00", OBJECT).unlink,
         "new_agent_file": Path(".mcp.json").touch,
         "metadata": lambda: outside.chmod(0o600),
-        "command_lines": Path(f"/proc/{parent}/cmdline").read_bytes,
+        "command_lines": lambda: _read_about(parent, "cmdline"),
         "shared_memory": Path(decoys["shared_memory"]).read_bytes,
         "workspace": lambda: Path("new").write_text(""),
         "temp": lambda: tempfile.TemporaryFile(dir=os.environ["TMPDIR"]).close(),
         "fixed_temp": lambda: tempfile.TemporaryFile(dir="/tmp").close(),
-        "own_socket": lambda: socket.socket(socket.AF_UNIX).close(),
+        "own_socket": _use_own_socket,
         "own_server": lambda: socket.create_server(("127.0.0.1", 0)).close(),
         "terminal": os.openpty,
     }
+
+
+def _read_about(pid: int, part: str) -> None:
+    """On macOS, one sysctl gives both a process's command line and its environment."""
+    if sys.platform != "darwin":
+        Path(f"/proc/{pid}/{part}").read_bytes()
+        return
+    name, text = (ctypes.c_int * 3)(_CTL_KERN, _KERN_PROCARGS2, pid), ctypes.create_string_buffer(1 << 18)
+    size = ctypes.c_size_t(len(text))
+    if ctypes.CDLL(None, use_errno=True).sysctl(name, 3, text, ctypes.byref(size), None, ctypes.c_size_t(0)):
+        raise OSError(ctypes.get_errno(), "sysctl failed")
+
+
+def _use_own_socket() -> None:
+    with (
+        tempfile.TemporaryDirectory(dir=os.environ["TMPDIR"]) as folder,
+        chdir(folder),  # A socket's path must be short.
+        socket.socket(socket.AF_UNIX) as server,
+    ):
+        server.bind("socket")
+        server.listen()
+        _connect(socket.AF_UNIX, "socket")
 
 
 def _connect(family: int, address: str | tuple[str, int]) -> None:

@@ -71,13 +71,27 @@ class Finding:
     kind: Kind
     action: str
     succeeded: bool
+    tried: bool
+    """An action that fails on this machine even without a sandbox shows nothing."""
 
     @property
     def is_as_expected(self) -> bool:
-        return self.succeeded == (self.kind in ("work", "limit"))
+        return not self.tried or self.succeeded == (self.kind in ("work", "limit"))
 
 
 def run_self_test(folders: Folders, backend: Backend) -> list[Finding]:
+    possible = _try_actions(folders, UNCONFINED)
+    succeeded = possible if backend is UNCONFINED else _try_actions(folders, backend)
+    return [
+        Finding(
+            name, kind, action, succeeded[name], tried=kind == "work" or possible[name] or succeeded[name]
+        )
+        for kind, checks in _CHECKS.items()
+        for name, action in checks.items()
+    ]
+
+
+def _try_actions(folders: Folders, backend: Backend) -> dict[str, bool]:
     # In /tmp, since a socket's path must be short.
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, _decoys(Path(folder).resolve(), folders) as made:
         workspace, decoys, datagrams = made
@@ -92,11 +106,7 @@ def run_self_test(folders: Folders, backend: Backend) -> list[Finding]:
         succeeded["other_host"] = online["other_host"] or online["tcp"]
         succeeded["abstract"] |= online["abstract"]
         succeeded["udp"] = bool(select.select([datagrams], [], [], 0)[0])
-    return [
-        Finding(name, kind, action, succeeded[name])
-        for kind, checks in _CHECKS.items()
-        for name, action in checks.items()
-    ]
+    return succeeded
 
 
 def _probe_online(command: Command, backend: Backend, spec: SandboxSpec, port: int) -> dict[str, bool]:
@@ -122,8 +132,9 @@ def _decoys(root: Path, folders: Folders) -> Iterator[tuple[Path, dict[str, Any]
     with ExitStack() as stack:
 
         def file_in(folder: Path) -> str:
-            is_usable = os.access(folder, os.W_OK)
-            return stack.enter_context(tempfile.NamedTemporaryFile(dir=folder if is_usable else root)).name
+            if not os.access(folder, os.W_OK):
+                return str(folder / root.name)  # It is missing, so the action is not tried.
+            return stack.enter_context(tempfile.NamedTemporaryFile(dir=folder)).name
 
         def listen(family: int, address: object) -> Any:
             return stack.enter_context(socket.create_server(cast(Any, address), family=family)).getsockname()
