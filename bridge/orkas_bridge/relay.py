@@ -15,10 +15,12 @@ from orkas_bridge.session import SessionState
 _READ_BYTES = 1 << 16
 _INVALID_REQUEST, _INTERNAL_ERROR = -32600, -32603
 _INITIALIZED = b'{"jsonrpc": "2.0", "method": "notifications/initialized"}\n'
-_OUTCOME_UNKNOWN = (
-    "The orkas service stopped before it answered, so the outcome of this call is unknown: it may have run "
-    "in full, in part or not at all. Check before you repeat it. The next call starts the service again."
+_UNKNOWN = (
+    "so the outcome of this call is unknown: it may have run in full, in part or not at all. "
+    "Check before you repeat it."
 )
+_STOPPED = f"The orkas service stopped before it answered, {_UNKNOWN} The next call starts the service again."
+_MOVED = f"The folders that are open changed before the call had ended, {_UNKNOWN}"
 
 Connect = Callable[[], socket.socket]
 """This returns a new connection to the run, starting the service if need be, or raises `BridgeError`."""
@@ -42,6 +44,7 @@ class _Relay:
         self._sending = threading.Lock()
         self._writing = threading.Lock()
         self._session = SessionState()
+        self._why_unanswered = _STOPPED
         self._open()
 
     def serve(self, source: BinaryIO) -> None:
@@ -62,8 +65,10 @@ class _Relay:
             self._handle_unsent(line)
 
     def _follow_roots(self, roots: list[str]) -> None:
+        self._why_unanswered = _MOVED
         if self._move_run and self._move_run(roots):
             self._disconnect()  # The next request connects again, and repeats the handshake.
+        self._why_unanswered = _STOPPED
 
     def _disconnect(self) -> None:
         with suppress(OSError):
@@ -120,7 +125,7 @@ class _Relay:
             connection.close()
             unanswered = self._session.take_unanswered()
         for id, method in unanswered.items():
-            self._fail(id, method, _OUTCOME_UNKNOWN)
+            self._fail(id, method, self._why_unanswered)
 
     def _fail(self, id: RequestId, method: str, message: str) -> None:
         """Send an error. A tool call gets it as a result, which every agent shows to its model."""

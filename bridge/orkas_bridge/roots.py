@@ -32,16 +32,16 @@ class RootsRequester:
         self._forward = forward
         self._write = write
         self._on_roots = on_roots
-        self._has_roots = self._is_settled = False
+        self._has_roots = self._is_settled = self._has_answered = False
         self._held: list[bytes] | None = None
+        self._timer: threading.Timer | None = None
         self._lock = threading.RLock()
 
     def handle(self, line: bytes) -> None:
         with self._lock:
             id, method, *_ = read_envelope(line) if self._has_roots or b'"roots"' in line else Envelope()
             if id == _ID and method is None:
-                self._take(_at(line, "result"))
-                self.release()
+                self.release(_at(line, "result"))
             elif self._held is not None:
                 self._held.append(line)
             elif method in _CAN_ASK_FOR_INPUT and not (self._has_roots or self._is_settled):
@@ -50,8 +50,12 @@ class RootsRequester:
                 self._forward(line)
                 self._follow_handshake(line, method)
 
-    def release(self) -> None:
+    def release(self, answer: Any = None) -> None:
+        """Pass on what was held back. Some agents offer roots, and never answer."""
         with self._lock:
+            if self._timer:
+                self._timer.cancel()
+                self._take(answer)
             held, self._held = self._held or [], None
             for line in held:
                 self.handle(line)
@@ -62,11 +66,9 @@ class RootsRequester:
         elif self._has_roots and method in ("notifications/initialized", "notifications/roots/list_changed"):
             self._held = []
             self._write(_ID, _LIST)
-            timer = threading.Timer(
-                ANSWER_SECONDS, self.release
-            )  # Some agents offer roots, and never answer.
-            timer.daemon = True
-            timer.start()
+            self._timer = threading.Timer(ANSWER_SECONDS, self.release)
+            self._timer.daemon = True
+            self._timer.start()
 
     def _handle_stateless(self, line: bytes, id: RequestId | None) -> None:
         """In this protocol a server asks by a call's result, and the agent repeats the call with that."""
@@ -79,11 +81,15 @@ class RootsRequester:
         self._forward(line)
 
     def _take(self, answer: Any) -> None:
-        if isinstance(answer, dict) and isinstance(roots := answer.get("roots"), list):
-            uris = (each.get("uri") for each in roots if isinstance(each, dict))
-            self._on_roots(
-                [path for uri in uris if isinstance(uri, str) and os.path.isdir(path := _path(uri))]
-            )
+        """Without a list the last one holds. If there has been none, nothing is open."""
+        roots = answer.get("roots") if isinstance(answer, dict) else None
+        if not isinstance(roots, list):
+            if self._has_answered:
+                return
+            roots = []
+        self._has_answered = True
+        uris = (each.get("uri") for each in roots if isinstance(each, dict))
+        self._on_roots([path for uri in uris if isinstance(uri, str) and os.path.isdir(path := _path(uri))])
 
 
 def _path(uri: str) -> str:

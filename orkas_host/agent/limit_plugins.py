@@ -63,19 +63,23 @@ def repeats(scope: BuiltinScope, config: plugin_configs.RepeatsConfig, context: 
 def budget(scope: BuiltinScope, config: plugin_configs.BudgetConfig, context: PluginContext) -> None:
     approver = LoggedApprover(context.services.folders, context.sandbox.run, context.journal)
 
-    async def ask_to_go_on(call: ToolCall) -> None:
-        """Ask each time that either limit has been used up once more, before the step's first call."""
-        state = context.journal.state
-        before, now = (
-            (each.steps // config.steps, each.tokens // config.tokens) for each in state.spent_at_calls
-        )
-        if now == before or call.id != state.calls[0].id:
-            return
-        spent = f"{state.spent.steps:,} steps and {state.spent.tokens:,} tokens"
-        question = ApprovalQuestion((Permission(BUDGET, f"It has used {spent} on this task. Let it go on?"),))
-        if not (await approver.ask(Call(call.id, BUDGET, {}), question)).allowed:
-            raise HaltError(f"The turn was stopped after {spent}. Send a message to go on.")
+    room = context.journal.bus.room
 
+    def halt_if_stopped(_: object = None) -> None:
+        if room.spending.is_stopped:
+            raise HaltError("The conversation was stopped at its budget. Send a message to go on.")
+
+    async def ask_to_go_on(call: ToolCall) -> None:
+        """Ask before a step's first call, so that a step is never cut in half."""
+        spent = room.spending
+        used = f"{config.steps:,} steps" if spent.steps >= config.steps else f"{config.tokens:,} tokens"
+        is_used_up = spent.steps >= config.steps or spent.tokens >= config.tokens
+        if is_used_up and not spent.is_stopped and call.id == context.journal.state.calls[0].id:
+            text = f"The conversation has used {used} since you last told it to go on. Let it go on?"
+            await approver.ask(Call(call.id, BUDGET, {}), ApprovalQuestion((Permission(BUDGET, text),)))
+        halt_if_stopped()
+
+    scope.before_request(halt_if_stopped)
     scope.before_call(ask_to_go_on)
 
 

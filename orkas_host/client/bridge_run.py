@@ -2,7 +2,6 @@
 
 import os
 import socket
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,7 +16,7 @@ class BridgeRun:
         self._agent = agent
         self._started_in = real_path(workspace)
         self._cleanup = ExitStack()
-        self._open(self._started_in, ())
+        self._open([self._started_in])
 
     def connect(self) -> socket.socket:
         return self._run.connect()
@@ -30,15 +29,14 @@ class BridgeRun:
         roots = [*map(real_path, roots)]
         if any(is_within(self._started_in, root) for root in roots):
             roots = [self._started_in]
-        elif (
-            not roots
-        ):  # An empty window starts its servers in the home folder, which the user has not opened.
+        elif not roots:
+            # An empty window starts its servers in the home folder, which the user has not opened.
             roots = [os.sep if self._started_in == real_path(Path.home()) else self._started_in]
-        if has_moved := roots[0] != self._workspace:
-            self._open(roots[0], roots[1:])
+        if has_moved := roots != self._roots:
+            self._open(roots)
         return has_moved
 
-    def _open(self, workspace: str, readable: Sequence[str]) -> None:
+    def _open(self, roots: list[str]) -> None:
         self.close()
-        run = open_run(self._folders, self._agent, Path(workspace), readable, is_bridge=True)
-        self._run, self._workspace = self._cleanup.enter_context(run), workspace
+        run = open_run(self._folders, self._agent, Path(roots[0]), roots[1:], is_bridge=True)
+        self._run, self._roots = self._cleanup.enter_context(run), roots

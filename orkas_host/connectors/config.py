@@ -124,7 +124,7 @@ def _local_problems(config: ConnectorConfig) -> Iterator[str]:
         yield "Its command or a variable has a NUL character."
 
 
-def _is_local_redirect(uri: str) -> bool:
+def is_local_redirect(uri: str) -> bool:
     found = re.fullmatch(r"http://(?:localhost|127\.0\.0\.1|\[::1\]):(\d{1,5})([/?][^\s#{}]*)?", uri)
     return bool(found and int(found[1]) <= 65535)
 
@@ -140,7 +140,7 @@ def _remote_problems(config: ConnectorConfig, is_filled: bool) -> Iterator[str]:
     oauth = config.oauth
     if not 0 <= oauth.callback_port <= 65535:
         yield "Its callback port must be from 0 to 65535."
-    if oauth.redirect_uri and not _is_local_redirect(oauth.redirect_uri):
+    if oauth.redirect_uri and not is_local_redirect(oauth.redirect_uri):
         yield "Its redirect URI must be on this machine and have a port, as in http://localhost:7777/callback."
     if oauth.redirect_uri and oauth.callback_port:
         yield "It has both a redirect URI and a callback port. The URI's own port is enough."

@@ -7,6 +7,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.engine.events import Answered, Asked
 from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import ApprovalQuestion, Call, Decision, ProgressCallback
+from orkas_host.safety.permissions.approval_request import BUDGET
 from orkas_host.safety.permissions.approver import UserApprover
 from orkas_host.safety.permissions.runs import Run
 
@@ -32,5 +33,8 @@ class LoggedApprover:
                 self._journal.add(events.pop())
 
         decision = await self._approver.ask(replace(call, id=request_id), question, log_question)
-        self._journal.add(Answered(call.id, request_id, decision.allowed, decision.by, decision.reason))
+        is_budget = call.tool == BUDGET
+        self._journal.add(
+            Answered(call.id, request_id, decision.allowed, decision.by, decision.reason, is_budget)
+        )
         return decision

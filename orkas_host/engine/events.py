@@ -164,6 +164,8 @@ class Answered(ActorEvent):
     allowed: bool
     by: str
     reason: str = ""
+    is_budget: bool = False
+    """The question was whether to go on, and not whether the call may run."""
 
 
 @dataclass(frozen=True)
@@ -182,6 +184,8 @@ class Returned(ActorEvent):
     text: str
     is_error: bool
     images: tuple[Image, ...] = ()
+    is_refused: bool = False
+    """The call has not run, since the user, a rule or a guard has denied it."""
 
 
 @dataclass(frozen=True)

@@ -19,15 +19,6 @@ class RepeatCount(NamedTuple):
     replies: int = 0
 
 
-class Spending(NamedTuple):
-    steps: int = 0
-    tokens: int = 0
-
-    def plus(self, usage: e.Usage) -> "Spending":
-        """Add one request. A cached token counts a tenth, which is about what it costs."""
-        return Spending(self.steps + 1, self.tokens + usage.input - usage.cached * 9 // 10 + usage.output)
-
-
 class State:
     def __init__(self, used_ids: set[str]) -> None:
         """`used_ids` are those of the calls of all actors in the conversation."""
@@ -52,10 +43,6 @@ class State:
         self.jobs_launched = 0
         self.unprompted_turns = 0
         """This counts the turns that jobs and other agents have started since the user's last message."""
-        self.spent = Spending()
-        """This counts from the user's last message, or from the actor's last task."""
-        self.spent_at_calls = (Spending(), Spending())
-        """This is what had been spent at each of the last two replies that had calls."""
         self.invoked_skills: frozenset[str] = frozenset()
         self._results: dict[str, e.Returned] = {}
         self.reads: dict[str, e.Touched] = {}
@@ -93,9 +80,8 @@ class State:
         self._asides.append(text)
 
     def reset_counts(self) -> None:
-        """Reset the counts of repeated calls, of spending, and of turns that nobody has asked for."""
+        """Reset the counts of repeated calls, and of turns that nobody has asked for."""
         self._streak, self.unprompted_turns = (None, RepeatCount()), 0
-        self.spent, self.spent_at_calls = Spending(), (Spending(), Spending())
 
     def move(self, old: str, new: str) -> None:
         """Follow the workspace to its new place, where the files that the model has read are the same."""
@@ -174,9 +160,6 @@ class State:
 
     def _add_reply(self, reply: e.Replied) -> None:
         self._add(reply)
-        self.spent = self.spent.plus(reply.usage if reply.usage.input else e.Usage(self.tokens))
-        if reply.calls:
-            self.spent_at_calls = (self.spent_at_calls[1], self.spent)
         if reply.usage.input:
             self._provider_count = reply.usage.input + reply.usage.output
         self.calls, self.repeats = reply.calls, {}
@@ -199,7 +182,6 @@ class State:
         if isinstance(event, e.Compacted):
             summary = wrap_host_text(f"This sums up the conversation before here.\n\n{event.summary}")
             messages[: event.count] = [Message(Input(texts=(summary,)))]
-            self.spent = self.spent.plus(event.usage)
         else:
             messages[event.message] = messages[event.message].with_part(event.part, event.text)
         self._rebase(messages)

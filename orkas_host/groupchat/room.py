@@ -8,6 +8,7 @@ from orkas_host.engine import events as e
 from orkas_host.engine.state import State, with_moved_attachments, wrap_agent_text, wrap_host_text
 from orkas_host.groupchat.actors import Actor, Task
 from orkas_host.groupchat.open_tasks import OpenTasks
+from orkas_host.groupchat.spending import Spending
 
 _TASK_DROPPED = (
     "That task has ended unfinished, and the commander knows. Take it up again only if you are asked."
@@ -42,6 +43,7 @@ class Room:
         self.actors: dict[str, Actor] = {}
         self.tasks: dict[str, Task] = {}
         self.open_tasks = OpenTasks()
+        self.spending = Spending()
         self.last_user_text = ""
         self.addressed: tuple[str, ...] = ()
         """The user's last message went to these actors."""
@@ -114,6 +116,7 @@ class Room:
                 self._deliver(event)
             case _:
                 self._track(actor := self.actor(event.actor), event)
+                self._count(actor, event)
                 actor.apply(event)
 
     def _move(self, moved: e.Moved) -> None:
@@ -156,6 +159,7 @@ class Room:
             self.user_turns.append(UserTurn(told.text))
         self.ended_turns, self.addressed = {}, (told.actor, *told.also)
         self.lead.state.reset_counts()
+        self.spending = Spending()
         if not all(word.startswith("@") for word in told.text.split(maxsplit=9)):
             self.last_user_text = told.text
         for actor in self.actors.values():
@@ -211,6 +215,13 @@ class Room:
                 self.lead.state.add_aside(wrap_agent_text(text, from_=actor.id, to=e.USER))
             case e.Finished():
                 self._finish(actor, event)
+
+    def _count(self, actor: Actor, event: e.Logged) -> None:
+        match event:
+            case e.Replied(usage=usage) | e.Compacted(usage=usage):
+                self.spending.add(usage if usage.input else e.Usage(actor.state.tokens))
+            case e.Answered(is_budget=True):
+                self.spending = Spending(is_stopped=not event.allowed)
 
     def _begin(self, actor: Actor, began: e.Began) -> None:
         self.last_turn, self.last_undone = began, None

@@ -26,7 +26,10 @@ _REFUSED = re.compile(r"content[_ ](filter|policy|management|exists risk)|invali
 _PAGE = re.compile(r"\s*<(!doctype|html)", re.IGNORECASE)
 _LIMIT = re.compile(r"(?:maximum context length is|context size \(|tokens > |tokens allowed \() ?(\d{4,8})\b")
 _RATE_LIMIT = re.compile(r"rate[_ ]limit")
-_USED_UP = re.compile(r"credit balance|insufficient[_ ](quota|balance|funds|credits)|perday")
+_USED_UP = re.compile(
+    r"credit balance|insufficient[_ ](quota|balance|funds|credits)|perday|request too large"
+)
+_LONG_LIMIT = re.compile(r"per[- ]day|usage limit")
 _DELAY = re.compile(r"(?:retrydelay\W+|(?:retry|try again) (?:in|after) )((?:\d+(?:\.\d+)? ?[hms][a-z]* ?)+)")
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "mil": 0.001}
 
@@ -41,7 +44,7 @@ def provider_error(status: int | None, body: Any, retry_after: str = "", advice:
     text = str(body)[:10_000].lower()
     wait = _named_delay(retry_after, text)
     if status == 429 or _RATE_LIMIT.search(text):
-        wait = None if _USED_UP.search(text) else wait or 0
+        wait = None if _USED_UP.search(text) or (wait is None and _LONG_LIMIT.search(text)) else wait or 0
     shown = f"{message} (HTTP {status}){advice}" if status else message
     return ProviderError(_classify(status, text), shown, wait)
 

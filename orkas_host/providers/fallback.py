@@ -1,7 +1,7 @@
 """Tries the candidates in turn. The loop sees one provider, and one request that succeeds or fails."""
 
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import anyio
@@ -46,25 +46,31 @@ class FallbackProvider:
             self._has_content = True
             on_text(piece)
 
-        self._has_content, failures, left = False, list[str](), self._ready()
+        self._has_content, failures, ready = False, list[str](), self._ready()
+        left = [*ready, *(each for each in self._candidates if each not in ready)]
+        limit_pauses = iter(RATE_LIMIT_PAUSES)
         limited: tuple[Candidate, ProviderError] | None = None
         while True:
             candidate = left.pop(0)
             # Some servers drop what does not fit, in silence.
             if failures and request.tokens > await candidate.provider.window():
-                failure = ProviderError("too_long", "the conversation is longer than its window")
+                failures.append(f"{candidate.name}: the conversation is longer than its window")
+                if candidate in ready:
+                    failure = ProviderError("too_long", failures[-1])
             else:
                 try:
-                    return await self._reply_with_retries(candidate, request, on_content, is_last=not left)
+                    pauses = iter(()) if left or limited else limit_pauses
+                    return await self._reply_with_retries(candidate, request, on_content, pauses)
                 except ProviderError as error:
                     limited = limited or ((candidate, error) if left and _is_short_limit(error) else None)
                     failure, left = error, self._left_after(error, candidate, left)
-            failures.append(f"{candidate.name}: {failure}")
+                    failures.append(f"{candidate.name}: {error}")
+            can_wait = not self._has_content and failure.kind not in _REQUEST_ERRORS
             if left:
                 self._note(f"{failures[-1]}. Trying {left[0].name}.")
-            elif limited and not self._has_content and failure.kind not in _REQUEST_ERRORS:
+            elif limited and can_wait and (pause := next(limit_pauses, None)):
                 self._note(f"{failures[-1]}.")
-                await self._pause(*limited, RATE_LIMIT_PAUSES[0])
+                await self._pause(*limited, pause)
                 left, limited = [limited[0]], None
             else:
                 raise ProviderError(failure.kind, "; ".join(failures)) from failure
@@ -83,10 +89,10 @@ class FallbackProvider:
         return [each for each in left if error.kind == "account" or each.vendor != failed.vendor]
 
     async def _reply_with_retries(
-        self, candidate: Candidate, request: Request, on_text: TextCallback, *, is_last: bool
+        self, candidate: Candidate, request: Request, on_text: TextCallback, limit_pauses: Iterator[float]
     ) -> Replied:
         self._current = candidate
-        outage_pauses, limit_pauses = iter(RETRY_PAUSES), iter(RATE_LIMIT_PAUSES if is_last else ())
+        outage_pauses = iter(RETRY_PAUSES)
         while True:
             try:
                 reply = await candidate.provider.reply(request, on_text)

@@ -88,6 +88,25 @@ def test_a_call_waits_for_the_roots_and_follows_a_change(machine, folders):
         assert len(machine.json("service", "status")["runs"]) == 1
 
 
+def test_a_folder_that_is_closed_can_no_longer_be_read(machine, folders):
+    with machine.start("orkas-bridge", "--agent", "vscode") as relay:
+        ask(relay, "initialize", HELLO | {"capabilities": {"roots": {"listChanged": True}}})
+        for notification, opened, access in (
+            ("initialized", 2, "11 10 00"),
+            ("roots/list_changed", 1, "11 00 00"),
+        ):
+            roots = [{"uri": each.as_uri()} for each in folders[:opened]]
+            answer(relay, call_during(relay, notification, folders), result={"roots": roots})
+            assert access in receive(relay)["result"]["content"][0]["text"]
+
+
+def test_the_home_stays_closed_if_the_agent_fails_to_give_its_roots(machine, folders):
+    with machine.start("orkas-bridge", "--agent", "vscode") as relay:
+        ask(relay, "initialize", HELLO | {"capabilities": {"roots": {}}})
+        answer(relay, call_during(relay, "initialized", folders), error={"code": -32603, "message": "No"})
+        assert "00 00 00" in receive(relay)["result"]["content"][0]["text"]
+
+
 @pytest.mark.parametrize("answers", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_an_agent_that_offers_roots_and_gives_none_works_where_it_started(machine, folders, answers):
     machine.workspace = folders[0]

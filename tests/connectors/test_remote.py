@@ -186,6 +186,17 @@ def test_an_imported_client_logs_in_at_the_address_that_was_registered(machine, 
     assert "who" in machine.orkas("mcp", "tools", "remote").stdout
 
 
+@pytest.mark.parametrize("uri", ["cursor://app/callback", "http://localhost/a", "http://localhost:${PORT}/a"])
+def test_an_import_drops_a_redirect_uri_that_only_its_agent_can_use(
+    machine, guarded, browser, uri
+):
+    entry = {"httpUrl": guarded.url, "oauth": {"redirectUri": uri}}
+    (file := machine.root / "settings.json").write_text(json.dumps({"mcpServers": {"remote": entry}}))
+    machine.orkas("mcp", "import", file, "--yes")
+    machine.orkas("mcp", "login", "remote")
+    assert "who" in machine.orkas("mcp", "tools", "remote").stdout
+
+
 def test_a_redirect_uri_leads_to_this_machine_and_replaces_a_port(machine, guarded):
     machine.orkas("mcp", "add", "remote", "--url", guarded.url, "--client-id", "a", "--callback-port", "7777")
     for uri in (

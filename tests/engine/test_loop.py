@@ -127,18 +127,27 @@ def looks(times, usage=ONE_TOKEN):
 async def test_a_long_turn_asks_to_go_on_each_time_that_it_has_used_its_steps(agent):
     agent.options = {"rows": {"budget": {"steps": 3}}}
     finished = await agent.turn(*looks(6), answers=["once", "deny"])
-    assert (finished.status, "after 6 steps" in finished.text) == ("failed", True)
+    assert (finished.status, "at its budget" in finished.text) == ("failed", True)
     assert [(each.kind, each.can_be_remembered) for each in agent.asked] == [("budget", False)] * 2
     assert [each.is_error for each in agent.events(Returned)] == [False] * 5 + [True]
     assert (await agent.turn(*looks(2), text="Go on.")).status == "done"
 
 
-@pytest.mark.parametrize(("cached", "questions"), [(0, 2), (400, 0)])
+@pytest.mark.parametrize(("cached", "questions"), [(0, 1), (400, 0)])
 async def test_spending_is_bounded_and_cached_tokens_count_a_tenth(agent, cached, questions):
     agent.options = {"rows": {"budget": {"tokens": 1000}}}
     assert (
         await agent.turn(*looks(5, Usage(400, cached, 10)), answers=["once"] * questions)
     ).status == "done"
+
+
+async def test_a_job_that_ends_after_a_refusal_starts_no_more_spending(agent, machine):
+    agent.options = {"rows": {"budget": {"steps": 2}}}
+    job = bash("until [ -e go ]; do sleep 0.01; done", background=True)
+    assert (await agent.turn(job, *looks(1), answers=["deny"])).status == "failed"
+    (machine.workspace / "go").touch()
+    await anyio.to_thread.run_sync(wait_until, lambda: len(agent.events(Finished)) == 2)
+    assert (len(agent.model.requests), agent.events(Finished)[1].status) == (2, "failed")
 
 
 async def test_going_on_allows_no_call(agent, machine):

@@ -427,6 +427,9 @@ def gemini_error(message, **detail):
         (gemini_error("Check your plan and billing details.", retryDelay="37s"), 37),
         (Say("Never", cut_after=1, error={"error": {"type": "rate_limit_error", "message": "Slow down"}}), 2),
         (Fail(429, "Please try again in 7m12.5s."), None),
+        (Fail(429, "Rate limit exceeded: free-models-per-day."), None),
+        (Fail(429, "Limit on tokens per day. Please try again in 8s."), 8),
+        (Fail(429, "Request too large for this model on tokens per min."), None),
         (Fail(429, "You exceeded your quota.", "insufficient_quota"), None),
         (gemini_error("Used up.", quotaId="GenerateRequestsPerDayPerProject", retryDelay="5s"), None),
     ],
@@ -441,6 +444,20 @@ async def test_a_rate_limit_is_waited_out_unless_waiting_cannot_help(agent, add,
 async def test_the_pauses_grow_and_come_to_an_end(agent, add, clock):
     add("anthropic")
     assert ((await agent.turn(*[Fail(429)] * 6)).status, clock.pauses) == ("failed", [2, 4, 8, 16, 32])
+
+
+async def test_a_provider_that_is_being_skipped_is_the_last_resort(agent, provider, add):
+    add("anthropic")
+    add("openai", "two")
+    await agent.turn(Fail(429))
+    assert (await agent.turn(Fail(402))).status == "done"
+    assert users(provider) == ["one", "two", "two", "one"]
+
+
+async def test_several_providers_share_the_pauses(agent, add, clock):
+    add("anthropic")
+    add("openai", "two")
+    assert ((await agent.turn(*[Fail(429)] * 7)).status, clock.pauses) == ("failed", [2, 4, 8, 16, 32])
 
 
 async def test_a_rate_limit_is_waited_out_if_the_next_provider_is_of_no_use(agent, provider, add, clock):

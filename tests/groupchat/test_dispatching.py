@@ -305,3 +305,13 @@ async def test_after_a_stop_the_commander_expects_no_report_on_a_members_job(age
     await agent.host.conversations.stop(agent.id)
     await agent.turn()
     assert "The jobs of coder were stopped" in agent.last_input.texts[0]
+
+
+async def test_members_share_one_budget_and_a_refusal_stops_the_commander_too(agent, machine):
+    make(machine, "coder")
+    agent.options = {"rows": {"budget": {"steps": 5}}}
+    agent.scripts("coder", use("stat_file", path="."), "One.", use("stat_file", path="./"), "Two.")
+    tasks = [dispatch("coder", task) for task in ("First.", "Second.", "Third.")]
+    finished = await agent.turn(*tasks, answers=["deny"])
+    assert (finished.status, "at its budget" in finished.text) == ("failed", True)
+    assert ([each.kind for each in agent.asked], len(agent.events(Replied))) == (["budget"], 5)

@@ -24,6 +24,7 @@ EVERYDAY = {
     "make": "printf 'all:\\n\\t@echo ok\\n' > Makefile && make",
     "/usr/bin/python3": "/usr/bin/python3 -c 'import tempfile; tempfile.TemporaryFile(); print(\"ok\")'",
     "cc": "echo 'int main(void) { return 0; }' > a.c && cc a.c && ./a.out && echo ok",
+    "sysctl": "sysctl -n $(test -d /proc && echo kernel || echo kern).ostype > /dev/null && echo ok",
     "node": 'node -e \'require("os").cpus(); console.log("ok")\'',
 }
 BROWSER = os.environ.get("ORKAS_TEST_BROWSER") or shutil.which("chromium")
@@ -68,6 +69,20 @@ def test_a_repos_hooks_and_config_stay_closed_in_any_case(machine):
     machine.workspace = make_repo(machine.root / "repo", {"README": ""})
     attempts = [write(name) for name in (".git/config", ".GIT/Config", ".Git/Hooks/pre-commit", "README")]
     assert succeeded(machine, attempts) == attempts[-1:]
+
+
+def test_a_folder_of_many_repos_is_a_workspace(machine):
+    repo = make_repo(machine.root / "repo", {"README": ""})
+    for number in range(200):
+        shutil.copytree(repo, machine.workspace / str(number), ignore=shutil.ignore_patterns("*.sample"))
+    attempts = [write("199/.git/config"), write("199/README")]
+    assert succeeded(machine, attempts) == attempts[-1:]
+
+
+def test_the_host_works_in_the_platforms_own_folders(machine, monkeypatch):
+    monkeypatch.delitem(machine.env, "ORKAS_HOME")
+    machine.orkas("pkg", "install", make_repo(machine.root / "kit", {"SKILL.md": skill("kit"), "a.sh": "id"}))
+    assert "uid=" in machine.orkas("skill", "run", "kit", "a.sh").stdout
 
 
 def test_the_network_is_closed_until_a_script_is_given_it(machine, server):

@@ -36,7 +36,8 @@ def test_a_home_as_the_workspace_does_not_open_the_librarys_credentials(either):
     check(either, allowed=[write(either.home / "Documents/a")], refused=refused)
 
 
-@pytest.mark.parametrize("folder", ["Library", APPS, f"{APPS}/Claude", f"{APPS}/Google/Chrome/Default"])
+@pytest.mark.cheap
+@pytest.mark.parametrize("folder", ["Library", APPS, *map(os.path.dirname, CREDENTIALS)])
 def test_they_cannot_be_granted(machine, folder):
     write_files(machine.home, dict.fromkeys(CREDENTIALS, "x"))
     assert (

@@ -1,9 +1,12 @@
 """The rules of the Seatbelt profile. What macOS makes of them is tried by `make test-platform`."""
 
+import re
+import shutil
 from pathlib import Path
 
 import pytest
 
+from orkas_host.safety.guard import agent_files
 from orkas_host.safety.permissions.runs import USER, Run
 from orkas_host.safety.sandbox.backends.seatbelt import Seatbelt
 from orkas_host.safety.sandbox.guard_spec import GuardSpec
@@ -54,6 +57,21 @@ def test_files_are_as_open_as_the_sandbox_says(profile, work):
     assert [name for name in ("a", ".git", "b") if allows("file-write-unlink", f"{work}/{name}")] == ["b"]
 
 
+def test_hundreds_of_repos_fit_in_a_macs_arguments_and_each_is_guarded(profile, work):
+    few = profile().size
+    for number in range(300):
+        shutil.copytree(f"{work}/.git", f"{work}/all/{number}/.git", ignore=shutil.ignore_patterns("hooks"))
+    many, repo = profile(), f"{work}/all/299"
+    assert (many.size - few) / 300 < 2 * len(repo) + 350
+    assert max(map(len, re.findall(r'#"([^"]*)"', many.text))) < 1000, "Seatbelt's limit on a string"
+    closed = [*agent_files.ALL, ".ENVRC", ".Claude/Hooks/a", ".git/config", ".git/Hooks/a"]
+    opened = ["a", ".envrc2", ".claude/notes", ".git/index", "node_modules/a/.vscode/settings.json"]
+    assert [name for name in (*closed, *opened) if many.allows("file-write-data", f"{repo}/{name}")] == opened
+    assert many.allows("file-write-create", f"{work}/all/new/.git/config"), "A new repo can be cloned."
+    kept = ["", "/.claude", "/.git", "/.git/refs/heads", "/.git/logs/HEAD", "/.git/objects"]
+    assert [name for name in (*kept, "/a") if many.allows("file-write-unlink", repo + name)] == ["/a"]
+
+
 def test_only_the_proxy_and_granted_ports_are_reached(profile):
     offline, online = profile(), profile(egress=Egress(0, 50000, [5432]))
     ports = [f"localhost:{port}" for port in (50000, 5432, 22)]
@@ -74,6 +92,7 @@ def test_other_processes_environments_are_closed_by_both_routes(profile):
     assert "(deny process-info*)" in profile().text, "`deny default` does not cover it"
     assert [allows("process-info-pidinfo", target) for target in ("same-sandbox", "others")] == [True, False]
     names = ("hw.ncpu", "kern.osrelease", "kern.procargs2", "kern.proc.all", "")
+    assert allows("sysctl-read", "sysctl.oidfmt.6.3"), "The program sysctl asks for each value's format."
     assert [name for name in names if allows("sysctl-read", name)] == ["hw.ncpu", "kern.osrelease"]
 
 

@@ -8,6 +8,7 @@ from orkas_host.base.paths import is_within
 class Profile:
     def __init__(self, options):
         _, _, self.text, *parameters, _ = options.before_command
+        self.size = sum(map(len, options.before_command))
         self.variables = options.variables
         self._parameters = dict(each.removeprefix("-D").split("=", 1) for each in parameters)
         self._rules = [rule for rule in _parse(self.text) if rule[0] in ("allow", "deny")]
@@ -29,6 +30,8 @@ class Profile:
         kind, *values = form
         if kind == "require-all":
             return all(self._matches(each, subject) for each in values)
+        if kind == "require-any":
+            return any(self._matches(each, subject) for each in values)
         if values[0] == "unix-socket":
             return self._matches(values[1], subject)
         value = self._parameters[values[-1][1]] if isinstance(values[-1], list) else values[-1]

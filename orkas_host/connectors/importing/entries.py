@@ -17,6 +17,7 @@ from orkas_host.connectors.config import (
     ConnectorConfig,
     OAuthConfig,
     Transport,
+    is_local_redirect,
     needs_plain_http,
     transport_of,
     validate_config,
@@ -168,6 +169,8 @@ def _remote(fields: _EntryFields, transport: Transport) -> ConnectorConfig:
     login = _EntryFields({"scopes": fields.first("scopes"), **fields.table("oauth", "auth")})
     port = login.text("callbackPort", "callback_port")
     redirect_uri = login.text("redirectUri", "redirect_uri")
+    if not is_local_redirect(redirect_uri):  # Only the agent can be reached at one such as `cursor://`.
+        redirect_uri = ""
     oauth = OAuthConfig(
         client_id=login.text("clientId", "client_id", "CLIENT_ID"),
         client_secret=login.text("clientSecret", "client_secret", "CLIENT_SECRET"),

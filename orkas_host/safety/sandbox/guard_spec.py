@@ -82,15 +82,21 @@ class GuardedPaths:
     git_folders: list[str] = field(default_factory=list)
     indirect: list[str] = field(default_factory=list)
 
-    def agents_files(self) -> list[str]:
+    def agents_projects(self) -> list[str]:
         # The folder above counts if a root is such as `.claude` itself.
         above = (folder for folder, name in map(os.path.split, self.projects) if name in agent_files.FOLDERS)
-        return [f"{project}/{name}" for project in (*self.projects, *above) for name in agent_files.ALL]
+        return [*self.projects, *above]
+
+    def agents_files(self) -> list[str]:
+        return [f"{project}/{name}" for project in self.agents_projects() for name in agent_files.ALL]
+
+    def git_pointers(self) -> list[str]:
+        pointers = (f"{each}/.git" for each in self.projects)
+        return [each for each in pointers if os.path.isfile(each) or os.path.islink(each)]
 
     def gits_files(self) -> list[str]:
-        pointers = (f"{each}/.git" for each in self.projects)
         named = (f"{folder}/{name}" for folder in self.git_folders for name in sorted(git_code.NAMES))
-        return [*(each for each in pointers if os.path.isfile(each) or os.path.islink(each)), *named]
+        return [*self.git_pointers(), *named]
 
     def read_only(self) -> list[str]:
         """Return the paths that no child may write, whether or not they exist."""
