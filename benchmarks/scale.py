@@ -32,7 +32,8 @@ from run import environment, run
 ROUNDS = 7
 MAX_GROWTH, MAX_LINEAR_GROWTH = 2, 10
 LINEAR = re.compile(
-    r"orkas (\w+ list|pkg (lock|sync|doctor))|page (connectors|conversations|packages|skills)$"
+    r"orkas (\w+ list|pkg (lock|sync|doctor))"
+    r"|page (connectors|conversations|grants|overview|packages|skills)$"
 )
 """These show or handle every item."""
 READS = """
@@ -83,8 +84,8 @@ TOOLS = {
     "read_knowledge": {"path": "{document}"},
 }
 PAGES = """
-    audit; connectors; connectors/show?id=real; conversations; conversations/watch?id={conversation}; grants
-    inbox; memory; packages; projects; skills; skills?query=design; skills/read?id=hello
+    audit; connectors; connectors/show&id=real; conversations; conversations/watch&id={conversation}; grants
+    markets; memory; overview; packages; projects; skills; skills&query=design; skills/read&id=hello
 """
 FLOOR = "python -c 'import click'"
 
@@ -145,8 +146,11 @@ class Home:
             self.values["job"] = re.search(r'"job": "(\w+)"', result.content[0].text)[1]
 
     async def page(self, console: httpx2.AsyncClient, path: str) -> None:
-        async with console.stream("GET", path.format_map(self)) as response:
-            assert '{"error"' not in (first := await anext(response.aiter_lines()))[:20], first
+        async with console.stream("GET", f"changes?view={path.format_map(self)}") as response:
+            first = await anext(
+                line async for line in response.aiter_lines() if line.startswith('data: {"view"')
+            )
+            assert '{"error"' not in first[:30], first
 
 
 @asynccontextmanager

@@ -71,6 +71,10 @@ class Conversations:
     def working(self) -> list[str]:
         return [id for id, conversation in self._open.items() if conversation.is_working]
 
+    def streamed(self, id: str) -> dict[str, str]:
+        """Return the unfinished replies. Unlike following, this neither opens a conversation nor holds it."""
+        return self._open[id].bus.streamed if id in self._open else {}
+
     def is_open(self, id: str) -> bool:
         """Like every command, this takes a prefix of an id."""
         return any(each.startswith(id.lower()) for each in self._open)

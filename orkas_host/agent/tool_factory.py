@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence, Set
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
@@ -88,6 +89,7 @@ class ToolFactory:
         self._knowledge = KnowledgeBase(folders)
         self._tool_index = ToolIndex(folders)
         self._skills = SkillCaches(folders)
+        self._jobs = WeakKeyDictionary[RunJobs, Run]()
         self.invoked_skills: dict[str, frozenset[str]] = {}
         """For each open run of an external agent, these are the skills that its user has invoked."""
 
@@ -141,7 +143,21 @@ class ToolFactory:
     def executor_for(self, run: Run, folder: Path, engine_jobs: Jobs | None = None) -> Executor:
         outputs = SavedOutputs(self.folders, folder)
         jobs = RunJobs(self.tasks, outputs, self.describe_failure, os.urandom(4).hex(), engine_jobs)
+        self._jobs[jobs] = run
         return Executor(self.folders, run, outputs, jobs)
+
+    def running_jobs(self) -> list[dict[str, object]]:
+        return [
+            {"key": job.key, "id": job.id, "of": job.owner, "started_at": job.started_at}
+            | {"agent": run.agent, "workspace": str(run.workspace)}
+            for jobs, run in self._jobs.items()
+            for job in jobs.running
+        ]
+
+    async def stop_job(self, key: str) -> None:
+        found = [(each, job) for each in self._jobs for job in each.running if job.key == key]
+        for jobs, job in found:
+            await jobs.stop(job.id)
 
     def shell_for(
         self, sandbox: AgentSandbox, executor: Executor, job_seconds: float, *, asks_first: bool

@@ -57,6 +57,7 @@ class Folders(_RootFolders):
     """This file exists only for an agent from which the rest is hidden."""
     audit = _subpath("state", "audit")
     approvals = _subpath("state", "approvals")
+    operations = _subpath("state", "operations")
     runs = _subpath("state", "runs")
     locks = _subpath("state", "locks")
     service = _subpath("state", "service")
@@ -66,6 +67,7 @@ class Folders(_RootFolders):
     skill_needs = _subpath("cache", "needs")
     installed_packages = _subpath("cache", "installed-packages")
     tool_lists = _subpath("cache", "tool-lists")
+    server_failures = _subpath("cache", "server-failures")
     server_caches = _subpath("cache", "servers")
     outputs = _subpath("cache", "outputs")
     script_caches = _subpath("cache", "scripts")

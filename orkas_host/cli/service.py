@@ -33,6 +33,7 @@ def status() -> Report:
             f"Runs: {', '.join(state['runs']) or 'none'}",
             f"Conversations at work: {', '.join(state.get('conversations', ())) or 'none'}",
             f"Connectors: {', '.join(state.get('connectors', ())) or 'none'}",
+            f"Jobs: {len(state['jobs']) or 'none'}",
         ]
     fields = {"running": bool(state), **(state or {}), "logs": folders.logs}
     return Report(fields, [*lines, f"Logs: {folders.logs}"])

@@ -165,14 +165,31 @@ def unlock(folders: Folders, passphrase: str) -> None:
 
 def status(folders: Folders) -> dict[str, Any] | None:
     """Return the newest service's status, with the work of those that it has replaced."""
-    services = _send_to_all(folders, {"do": "status"})
+    replies = _replies_to(folders, {"do": "status"})
+    work = {
+        key: [each for reply in replies for each in reply.get(key, ())]
+        for key in ("runs", "connectors", "conversations", "jobs")
+    }
+    return replies[0] | work if replies else None
+
+
+def streamed_replies(folders: Folders, conversation: str) -> dict[str, str]:
+    """Return each actor's unfinished reply. This starts no service."""
+    with suppress(BridgeError):  # A service that an upgrade has replaced may not know the request.
+        replies = _replies_to(folders, {"do": "streamed", "conversation": conversation})
+        return {actor: text for reply in replies for actor, text in reply["streamed"].items()}
+    return {}
+
+
+def stop_job(folders: Folders, key: str) -> None:
+    _replies_to(folders, {"do": "stop_job", "job": key})
+
+
+def _replies_to(folders: Folders, request: Fields) -> list[dict[str, Any]]:
+    services = _send_to_all(folders, request)
     for service in services:
         service.connection.close()
-    work = {
-        key: [each for service in services for each in service.reply.get(key, ())]
-        for key in ("runs", "connectors", "conversations")
-    }
-    return services[0].reply | work if services else None
+    return [service.reply for service in services]
 
 
 def stop(folders: Folders) -> bool:

@@ -9,13 +9,14 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.names import (
     PROJECT_CONNECTOR_PREFIX,
     short_name,
-    users_ids,
 )
 from orkas_host.connectors.connection import ServerConnection
+from orkas_host.connectors.health import ServerHealth
+from orkas_host.connectors.permissions import connector_argument
 from orkas_host.connectors.pool import Pool
 from orkas_host.connectors.resolved import ResolvedConnector, resolve_connector
-from orkas_host.connectors.store import Connectors, ConnectorSummary, names_for
-from orkas_host.engine.tools import Call, ResolvedArgument
+from orkas_host.connectors.store import Connectors, ConnectorSummary
+from orkas_host.engine.tools import Call
 from orkas_host.safety.permissions.policy import Policy
 from orkas_host.safety.permissions.runs import USER, Run
 
@@ -68,19 +69,16 @@ class ConnectorAccess:
 
     async def resolve(self, summary: ConnectorSummary) -> ResolvedConnector:
         if (known := self._still_resolved(summary)) is None or not self.pool.is_running(known):
-            known = await run_sync(
-                resolve_connector, self.connectors, summary.id, self.run, self._environment
-            )
+            try:
+                known = await run_sync(
+                    resolve_connector, self.connectors, summary.id, self.run, self._environment
+                )
+            except OrkasError as error:
+                ServerHealth(self.connectors.folders, summary.id).record(summary.revision, error)
+                raise
             self._resolved[summary.id] = known
         return known
 
     def _still_resolved(self, summary: ConnectorSummary) -> ResolvedConnector | None:
         known = self._resolved.get(summary.id)
         return known if known and known.revision == summary.revision and known.has_same_workspace else None
-
-
-def connector_argument(id: str) -> ResolvedArgument:
-    """A rule that restricts the user's connector holds for a project's that takes its place."""
-    short, is_projects = short_name(id), id.startswith(PROJECT_CONNECTOR_PREFIX)
-    replaced = users_ids(short) if is_projects else ()
-    return ResolvedArgument(names_for(id), (short, *replaced))

@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -14,26 +13,23 @@ from mcp.types import ContentBlock
 from pydantic import TypeAdapter, ValidationError
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.text import shorten
-from orkas_host.connectors.access import ConnectorAccess, connector_argument
+from orkas_host.connectors.access import ConnectorAccess
 from orkas_host.connectors.connection import NotSentError, ServerConnection
-from orkas_host.connectors.resolved import ResolvedConnector
+from orkas_host.connectors.permissions import connector_argument, tool_argument, tool_permission
 from orkas_host.connectors.store import ConnectorSummary
-from orkas_host.connectors.tool_list import ToolList, description_of, stored_tool_list
+from orkas_host.connectors.tool_list import ToolList, stored_tool_list
 from orkas_host.engine.tools import (
     PLAN_OUTDATED,
     Permission,
     Plan,
     PlanError,
     ProgressCallback,
-    ResolvedArgument,
     ToolResult,
 )
-from orkas_host.safety.permissions.grants import CONNECTOR, Grants, connector_subject
+from orkas_host.safety.permissions.grants import Grants
 from orkas_host.safety.sanitize import is_shallow
 
 MAX_SUGGESTED = 15
-MAX_DESCRIPTION = 400
 
 _BLOCK = TypeAdapter[ContentBlock](ContentBlock)
 
@@ -46,9 +42,9 @@ class CallConnectorTool:
     async def plan(self, connector: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Plan:
         """Plan from the last known definition of the tool. No server is started or contacted."""
         summary = self._access.find(connector)
-        resolved = {"connector": connector_argument(summary.id), "tool": _tool_argument(tool)}
+        resolved = {"connector": connector_argument(summary.id), "tool": tool_argument(tool)}
         if connection := self._access.open_connection(summary):
-            permission = _permission(summary, connection.tool_list, tool)
+            permission = tool_permission(summary.id, summary.revision, connection.tool_list, tool)
         else:
             permission = await run_sync(self._stored_permission, summary, tool)
         must_list = permission is None or (connection and connection.is_refresh_due)
@@ -62,7 +58,7 @@ class CallConnectorTool:
     def _stored_permission(self, summary: ConnectorSummary, tool: str) -> Permission | None:
         """Return what the call needs by the tool list on disk, or None if the server has to be asked."""
         stored = stored_tool_list(self._access.connectors.folders, summary.id, summary.revision)
-        if not (stored and (permission := _permission(summary, stored, tool))):
+        if not (stored and (permission := tool_permission(summary.id, summary.revision, stored, tool))):
             return None
         # That list may be another workspace's, so it cannot show that a grant has lapsed.
         run = self._access.run
@@ -95,7 +91,13 @@ class CallConnectorTool:
         """Call the tool, but only if the server still defines it as it did in what was `allowed`."""
 
         async def send(connection: ServerConnection) -> ToolResult:
-            if not allowed or _permission(connection.connector, connection.tool_list, tool) != allowed:
+            if (
+                not allowed
+                or tool_permission(
+                    connection.connector.id, connection.connector.revision, connection.tool_list, tool
+                )
+                != allowed
+            ):
                 message = f"The tool {tool} has just changed, so it was not called. Call again."
                 return ToolResult(message, True, code=PLAN_OUTDATED, asks_to_repeat=True)
             run = self._access.run
@@ -117,33 +119,6 @@ class CallConnectorTool:
             return await send(connection)
         except NotSentError:
             return await send(await self._access.pool.open(connection.connector))
-
-
-def _tool_argument(tool: str) -> ResolvedArgument:
-    """An imported rule names a tool as its agent does, which is with `_` for most punctuation."""
-    return ResolvedArgument((tool,), (re.sub(r"[^\w-]", "_", tool),))
-
-
-def _permission(
-    connector: ConnectorSummary | ResolvedConnector, tool_list: ToolList, tool: str
-) -> Permission | None:
-    """Return the permission to call the tool as `tool_list` defines it, or None if it has no such tool."""
-    if tool not in tool_list.tools:
-        return None
-    is_destructive = tool_list.is_destructive(tool)
-    risk = "declares itself destructive" if is_destructive else "runs with all of its server's access"
-    description = shorten(description_of(tool_list.tools[tool]), MAX_DESCRIPTION)
-    return Permission(
-        CONNECTOR,
-        f"{tool} {risk}.",
-        connector_subject(connector.id, tool),
-        connector.revision,
-        details=[f"In its author's words: {description}"] if description else [],
-        wider="" if is_destructive else connector_subject(connector.id),
-        terms={tool: tool_list.terms[tool]},
-        tool_groups=tool_list.groups,
-        tool_terms=tool_list.terms,
-    )
 
 
 def _unknown_tool(id: str, tool_list: ToolList, tool: str) -> OrkasError:

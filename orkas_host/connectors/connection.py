@@ -15,6 +15,7 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.settings import CONNECTOR_CALL_SECONDS, CONNECTOR_IDLE_SECONDS, CONNECTOR_START_SECONDS
 from orkas_host.connectors.catalogue import is_stateless
 from orkas_host.connectors.elicitation import Elicitations
+from orkas_host.connectors.health import ServerHealth
 from orkas_host.connectors.local import LocalServer
 from orkas_host.connectors.log import ServerLog
 from orkas_host.connectors.remote import RemoteServer
@@ -59,6 +60,7 @@ class ServerConnection:
         self.started_at = self._used_at = time.monotonic()
         self.ended = anyio.Event()
         self._log = ServerLog(target.folders, target.id)
+        self._health = ServerHealth(target.folders, target.id)
         is_local = target.config.transport == "stdio"
         self._server = LocalServer(target, self._log, is_extra=is_extra) if is_local else RemoteServer(target)
         self._connectors = Connectors(target.folders, target.vault, workspace=target.workspace)
@@ -97,6 +99,7 @@ class ServerConnection:
             what = "did not start" if self.is_starting else "has stopped"
             self.failure = await self._server.explain(error, what)
             self._log.add_event(str(self.failure).partition("\n")[0])
+            self._health.record(self.connector.revision, self.failure)
         finally:
             self._stopping = True
             self._started.set()
@@ -162,6 +165,7 @@ class ServerConnection:
             ):
                 result = await session.call(tool, arguments, on_progress)
                 self.has_answered = is_answered = True
+                self._health.clear()
                 return result, [*notes, *(await local.hints_for(result) if local else ())]
         except Exception as error:
             raise await self._explain_failure(error, session) from error
@@ -204,6 +208,7 @@ class ServerConnection:
                     if isinstance(self._server, LocalServer):
                         await self._server.note_ready()
                     limit.deadline, self._session = math.inf, session
+                    self._health.clear()
                     self._started.set()
                     await self._wait_until_done(session)
                     limit.deadline = anyio.current_time() + CLOSE_SECONDS
@@ -252,6 +257,8 @@ class ServerConnection:
             return NotSentError(self.connector.id)
         if not isinstance(error, ConnectionClosedError):
             refusal = await self._server.explain(error, "refused the call")
+            if not isinstance(error, MCPError):  # An error in MCP's own form is an answer.
+                self._health.record(self.connector.revision, refusal)
             return OrkasError(refusal.code, str(refusal).partition(LocalServer.OUTPUT_HEADING)[0])
         if isinstance(self._server, LocalServer):
             await self.ended.wait()  # Its last output explains why.

@@ -1,6 +1,7 @@
 """Deletes a connector with its grants and files, so that none passes to a later one of that name."""
 
 from orkas_host.base.atomic import delete_tree
+from orkas_host.connectors.health import ServerHealth
 from orkas_host.connectors.log import log_files
 from orkas_host.connectors.plugin_servers import copies_folder
 from orkas_host.connectors.restarts import starts_path
@@ -18,4 +19,5 @@ def remove_connector(connectors: Connectors, id: str) -> None:
         delete_tree(folder)
     for file in (tool_list_path(folders, id), starts_path(folders, id), *log_files(folders, id)):
         file.unlink(missing_ok=True)
+    ServerHealth(folders, id).clear()
     connectors.plugin_servers.forget(id)

@@ -12,7 +12,8 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.text import shorten
-from orkas_host.connectors.access import ConnectorAccess, connector_argument
+from orkas_host.connectors.access import ConnectorAccess
+from orkas_host.connectors.permissions import connector_argument
 from orkas_host.connectors.store import ConnectorSummary
 from orkas_host.connectors.tool_index import ToolIndex, ToolMatch
 from orkas_host.connectors.tool_list import Definition, ToolList, description_of, stored_tool_list

@@ -7,26 +7,46 @@ from pathlib import Path
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.routing import Mount
+from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from orkas_host.base.folders import Folders
 from orkas_host.console.api import (
-    access,
+    audit,
+    connector_form,
     connectors,
     conversations,
-    inbox,
+    grants,
+    markets,
     memory,
+    operations,
+    overview,
     packages,
     projects,
+    requests,
     skills,
 )
 from orkas_host.console.auth import AuthMiddleware
+from orkas_host.console.changes import ChangeStream
 from orkas_host.console.routing import RequestContext, routes_of
 
 PAGE = Path(__file__).with_name("page")
 
-_MODULES = (access, connectors, conversations, inbox, memory, packages, projects, skills)
+_MODULES = (
+    audit,
+    connector_form,
+    connectors,
+    conversations,
+    grants,
+    markets,
+    memory,
+    operations,
+    overview,
+    packages,
+    projects,
+    requests,
+    skills,
+)
 
 
 class _ConsoleServer(uvicorn.Server):
@@ -40,7 +60,7 @@ class _ConsoleServer(uvicorn.Server):
         self._on_ready()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._context.close()
+        await self._context.close()
         await super().shutdown(sockets)
 
 
@@ -53,7 +73,8 @@ def serve(
 ) -> None:
     """Serve until Ctrl-C. `on_ready` is called once requests are answered, and Ctrl-C stops it cleanly."""
     context = RequestContext(folders, workspace)
-    api = [route for module in _MODULES for route in routes_of(module.ROUTES, context)]
+    routes = {key: function for module in _MODULES for key, function in module.ROUTES.items()}
+    api = [Route("/changes", ChangeStream(routes, context), methods=["GET"]), *routes_of(routes, context)]
     inside = [Mount("/api", routes=api), Mount("/", StaticFiles(directory=PAGE, html=True))]
     app = auth.wrap(Starlette(routes=[Mount(f"/{auth.key}", routes=inside)]))
     config = uvicorn.Config(

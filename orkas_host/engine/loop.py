@@ -116,8 +116,8 @@ class Loop:
             result = ToolResult(UNREADABLE, is_error=True)
         else:
             result = await self._pipeline.call(call.tool, call.arguments, id=call.id, on_start=log_start)
-        result = await self._hooks.run_after_call(call, result)
-        self._journal.add(Returned(call.id, result.text, result.is_error, result.images))
+        is_refused, result = result.code == "refused", await self._hooks.run_after_call(call, result)
+        self._journal.add(Returned(call.id, result.text, result.is_error, result.images, is_refused))
 
 
 def close_calls(journal: Journal) -> None:

@@ -244,7 +244,8 @@ class Pipeline:
         answer = await self._stages.approver(shown, question, attempt.report_progress)
         if not answer.allowed:
             raise _RefusedError(answer)
-        # Consent covers what was shown, so `attempt` keeps that call for the record.
+        # Consent covers what was shown, so `attempt` keeps that call and its decider for the record.
+        attempt.decision = answer
         plan = await self._plan(replace(attempt))
         ruling = self._check_policy(shown)
         asks_more = isinstance(ruling, ApprovalQuestion) and not set(ruling.permissions) <= set(

@@ -48,6 +48,11 @@ class Bus:
                 self._apply(event)
             stack.pop_all()
 
+    @property
+    def streamed(self) -> dict[str, str]:
+        """Return each actor's reply so far, until that is complete and logged."""
+        return {actor: "".join(pieces) for actor, pieces in self._streamed_text.items()}
+
     def close(self) -> None:
         self._log.close()
 
@@ -93,7 +98,7 @@ class Bus:
         sender, receiver = anyio.create_memory_object_stream[Event](math.inf)
         with sender, receiver:
             past = islice(self._store.events(self.id), since, None) if since < self.length else ()
-            streamed = (Said("".join(pieces), actor=actor) for actor, pieces in self._streamed_text.items())
+            streamed = (Said(text, actor=actor) for actor, text in self.streamed.items())
             for event in (*past, *streamed):
                 sender.send_nowait(event)
             self._subscribers.append(sender)

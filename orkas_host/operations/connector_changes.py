@@ -10,6 +10,7 @@ from orkas_host.connectors.config_secrets import secret_names
 from orkas_host.connectors.placeholders import with_stored_values
 from orkas_host.connectors.removal import remove_connector
 from orkas_host.connectors.store import LOGIN_PREFIX, ORIGINAL_PREFIX, Connector, Connectors, save
+from orkas_host.operations.approvals import withdraw_outdated
 from orkas_host.safety.permissions.callers import require_user
 
 ConfigChange = Callable[[str, ConnectorConfig], ConnectorConfig]
@@ -22,7 +23,7 @@ def add(
     require_user(connectors.folders, "add a connector")
     if loss := describe_loss(connectors, id, validate_config(config)):
         confirm_loss(loss)
-    return save(connectors, id, config, os.environ.get("PATH", ""))
+    return _save(connectors, id, config, os.environ.get("PATH", ""))
 
 
 def describe_loss(connectors: Connectors, id: str, config: ConnectorConfig) -> str | None:
@@ -44,13 +45,23 @@ def edit(
     require_user(connectors.folders, "change a connector")
     old = connectors.open(id := connectors.find(name).id).stored
     search_path = old.search_path if keeps_path else os.environ.get("PATH", "")
-    return save(connectors, id, validate_config(change(id, old.config)), search_path)
+    return _save(connectors, id, validate_config(change(id, old.config)), search_path)
+
+
+def _save(
+    connectors: Connectors, id: str, config: ConnectorConfig, search_path: str
+) -> tuple[Connector | None, Connector]:
+    saved = save(connectors, id, config, search_path)
+    withdraw_outdated(connectors.folders)
+    return saved
 
 
 def set_enabled(connectors: Connectors, name: str, *, enabled: bool) -> str:
     if enabled:
         require_user(connectors.folders, "enable a connector")
-    return connectors.set_enabled(name, enabled=enabled)
+    id = connectors.set_enabled(name, enabled=enabled)
+    withdraw_outdated(connectors.folders)
+    return id
 
 
 def remove(connectors: Connectors, name: str, confirm_loss: Callable[[str], None]) -> str:
@@ -65,4 +76,5 @@ def remove(connectors: Connectors, name: str, confirm_loss: Callable[[str], None
         advice = f"`orkas mcp export {found.id} --to AGENT` puts it back."
         confirm_loss(f"{found.id} was moved out of an agent's config, and this is its only copy. {advice}")
     remove_connector(connectors, found.id)
+    withdraw_outdated(connectors.folders)
     return found.id

@@ -21,6 +21,8 @@ from orkas_host.memory.paths import MemoryPaths, all_agent_paths
 from orkas_host.safety.permissions.callers import require_user
 from orkas_host.safety.permissions.runs import COMMANDER, parse_agent_or_commander
 from orkas_host.search.embedding import SearchOptions
+from orkas_skills import manifest
+from orkas_skills.errors import ManifestError
 
 if TYPE_CHECKING:
     from orkas_host.evolution.erasing import Occurrence
@@ -225,6 +227,13 @@ def _check(part: MemoryFile, text: str) -> None:
     if (size := size_of(text.split("\n"))) > (cap := part.cap or MAX_CHARACTERS):
         problem = f"that has {size:,} characters, and {part.name} can have {cap:,}"
         raise OrkasError("memory_full", f"Nothing was saved, since {problem}. Shorten it.")
+    if part.is_a_skill and text.strip():
+        try:
+            manifest.parse(text.encode(errors="replace"), part.file, part.file.parent.name)
+        except ManifestError as error:
+            raise OrkasError(
+                "bad_skill", f"Nothing was saved, since the skill would not load: {error}."
+            ) from error
     if faults := _faults_in(text):
         raise OrkasError("screened", f"Nothing was saved. Reword or delete {'; '.join(faults)}.")
     if fault := screening_problem(text):

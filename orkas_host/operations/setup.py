@@ -28,7 +28,7 @@ class SetupPlan:
 
 def plan(folders: Folders) -> SetupPlan:
     require_user(folders, "set up the agents")
-    found = [name for name in AGENTS if _is_installed(name)]
+    found = installed_agents()
     working = agent_connections.working(folders)
     listed = Library(folders, os.environ).for_user().listed
     return SetupPlan(
@@ -38,6 +38,10 @@ def plan(folders: Folders) -> SetupPlan:
         read_choice(folders) is None,
         shell_path.file_to_change(folders),
     )
+
+
+def installed_agents() -> list[str]:
+    return [*filter(_is_installed, AGENTS)]
 
 
 def _is_installed(agent: str) -> bool:

@@ -242,6 +242,8 @@ class Record:
     """The user has given these values to the plugins' settings that are no secret."""
     search_path: str = ""
     """The user agreed to the servers under this PATH. An agent that a desktop starts has next to none."""
+    is_rolled_back: bool = False
+    """If this is true, `previous` is the version that a rollback has left."""
 
     def digest_of(self, item: Declaration | PluginServer) -> str:
         """Return what consent to a declaration or a server covers."""

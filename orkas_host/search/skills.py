@@ -24,7 +24,9 @@ WEIGHTS = Weights(name=2, about=1, body=0.1, meaning=0.4)
 class SkillIndex(Generic[T]):
     """This indexes one audience's skills. One thread at a time may use it."""
 
-    def __init__(self, folder: Path, audience: str) -> None:
+    def __init__(self, folder: Path, audience: str, *, with_unlisted: bool = False) -> None:
+        """`with_unlisted` adds the skills that are disabled or shadowed."""
+        self._with_unlisted = with_unlisted
         self._index = Index(folder, audience, WEIGHTS)
         self._listed: list[Skill[T]] = []
         self._by_id: dict[str, Skill[T]] = {}
@@ -32,8 +34,8 @@ class SkillIndex(Generic[T]):
 
     def search(self, skills: SkillSet[T], query: str, limit: int, options: SearchOptions) -> list[Skill[T]]:
         """Return the listed skills that best match `query`. One whose name it is comes first."""
-        if skills.listed is not self._listed:
-            self._update(skills.listed)
+        if (listed := skills.everything if self._with_unlisted else skills.listed) is not self._listed:
+            self._update(listed)
 
         def search() -> list[Skill[T]]:
             self._index.sync(self._versions, self._passages_of, SearchOptions())

@@ -129,21 +129,32 @@ class Service:
                 await run_sync(Vault(self._host.folders, {PASSPHRASE: passphrase}).unlock)
                 self._idle_seconds = math.inf  # Exiting would lock it again.
                 await connection.reply({})
-            case {"do": "status"}:
-                running: dict[str, object] = {
-                    "runs": self._endpoint.agents,
-                    "connectors": self._host.tools.pool.running,
-                }
-                running["conversations"] = self._host.conversations.working
-                await connection.reply({"pid": os.getpid(), "version": __version__, **running})
             case {"do": "stop"}:
                 await connection.reply({})
                 connection.stay_open_until_exit()
                 self._stopping.set()
             case _:
-                raise BridgeError(
-                    "bad_request", "The service does not know this request. Upgrade orkas-host."
-                )
+                await connection.reply(await self._answer(request))
+
+    async def _answer(self, request: Mapping[str, Any]) -> Mapping[str, object]:
+        """Answer a request that needs no run."""
+        tools, conversations = self._host.tools, self._host.conversations
+        match request:
+            case {"do": "status"}:
+                return {
+                    "pid": os.getpid(),
+                    "version": __version__,
+                    "runs": self._endpoint.agents,
+                    "connectors": tools.pool.running,
+                    "conversations": conversations.working,
+                    "jobs": tools.running_jobs(),
+                }
+            case {"do": "streamed", "conversation": str(id)}:
+                return {"streamed": conversations.streamed(id)}
+            case {"do": "stop_job", "job": str(key)}:
+                await tools.stop_job(key)
+                return {}
+        raise BridgeError("bad_request", "The service does not know this request. Upgrade orkas-host.")
 
     def _is_too_limited_for(self, request: Mapping[str, Any]) -> bool:
         """A service that holds a passphrase serves the client anyway, since no other could take that over."""

@@ -43,7 +43,7 @@ def remove(context: ChangeContext, name: str) -> list[Path]:
     """Remove a package, and return the folders that now hold what the user changed or added in it."""
     folders, registry = context.folders, Registry(context.folders)
     registry.folder_of(name)
-    consent.ask(context, name, f"Remove {name}?")
+    consent.ask(context, name, f"Remove {name}?", ["Its secrets and grants are deleted with it."])
     with package_lock(folders, name, context.progress.step):
         kept = _remove_files(context, registry.folder_of(name))
         forget_owner(folders, name)

@@ -97,6 +97,7 @@ class Updates:
                 advice = f"Choose one with `orkas pkg update {name} --ref REF`."
                 raise OrkasError("no_previous", f"{name} has no earlier version. {advice}")
             record = replace(package.record, release=previous, previous=package.record.release)
+            record = replace(record, is_rolled_back=not record.is_rolled_back)
             record, present = plan.with_added(record, record.added), package.record.release.environment
             if present and not present.holds_own_code and present.declarations == record.declarations:
                 record = replace(record, release=replace(previous, environment=present))
@@ -127,6 +128,7 @@ def plan_update(package: Package, found: FetchedRelease, *, force: bool = False)
         if is_installed:  # A fresh copy must not cost the version that a rollback would bring.
             release = replace(change.record.release, environment=None)
             record = replace(change.record, release=release, previous=package.record.previous)
+            record = replace(record, is_rolled_back=package.record.is_rolled_back)
             change = replace(change, record=record)
         return change
     contents = (

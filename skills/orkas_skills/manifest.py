@@ -43,7 +43,10 @@ def pick_file(names: Iterable[str]) -> str | None:
 
 def load(file: str | Path, folder_name: str, kind: Kind = "skill") -> Manifest:
     """A slash command or a context file is always called `folder_name`."""
-    data = _read_bytes(file)
+    return parse(_read_bytes(file), file, folder_name, kind)
+
+
+def parse(data: bytes, file: str | Path, folder_name: str, kind: Kind = "skill") -> Manifest:
     block, body = frontmatter.split(_as_markdown(file, data))
     fields = frontmatter.read_fields(block, _FIELDS)
     given = fields.get("name", "") if kind in ("skill", "subagent") else ""

@@ -187,9 +187,7 @@ def test_an_imported_client_logs_in_at_the_address_that_was_registered(machine, 
 
 
 @pytest.mark.parametrize("uri", ["cursor://app/callback", "http://localhost/a", "http://localhost:${PORT}/a"])
-def test_an_import_drops_a_redirect_uri_that_only_its_agent_can_use(
-    machine, guarded, browser, uri
-):
+def test_an_import_drops_a_redirect_uri_that_only_its_agent_can_use(machine, guarded, browser, uri):
     entry = {"httpUrl": guarded.url, "oauth": {"redirectUri": uri}}
     (file := machine.root / "settings.json").write_text(json.dumps({"mcpServers": {"remote": entry}}))
     machine.orkas("mcp", "import", file, "--yes")

@@ -1,7 +1,7 @@
 """In headless Chromium."""
 
+import re
 import shlex
-from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
@@ -10,42 +10,23 @@ from orkas_host.evolution.history import LearnedChange, ReflectionHistory
 from orkas_host.memory.notes import NoteStore
 from orkas_host.memory.paths import MemoryPaths
 from support import calls
-from support.calls import pending
-from support.connectors import CALL, SERVER, about, add, define, diary, use
-from support.console import browsing, go, press, running_console, shows
+from support.connectors import SERVER, about, add, define, diary
+from support.console import MARKUP, bridged_call, browsing, go, press, shows
 from support.group import by_role, make
 from support.machine import wait_until
 from support.projects import start
 from support.providers import Fail, Say, call
 from support.repos import commit, skill, write_files
 
-MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
-
-
-@pytest.fixture
-def page(machine):
-    with running_console(machine) as url, browsing(url) as page:
-        yield page
-        assert page.locator("main img, main script").count() == 0
-
-
-@contextmanager
-def bridged_call(machine, tool, **arguments):
-    before = len(pending(machine))
-    with machine.start(
-        "orkas", "exec", "--agent", "claude", "--", *machine.agent(CALL, use(tool, **arguments))
-    ) as agent:
-        wait_until(lambda: len(pending(machine)) > before)
-        yield agent
-
 
 @pytest.mark.slow
 def test_each_empty_page_says_what_to_do_and_both_themes_hold(page):
     advice = {
-        "Inbox": "orkas connect claude",
+        "Inbox": "its request appears here",
         "Conversations": "orkas provider",
         "Grants": "orkas grants add",
         "Packages": "anthropics/skills",
+        "Marketplaces": "anthropics/claude-plugins-official",
         "Connectors": "orkas mcp import",
         "Memory": "orkas reflect enable",
         "Audit": "orkas exec",
@@ -63,7 +44,7 @@ def test_each_empty_page_says_what_to_do_and_both_themes_hold(page):
 @pytest.mark.slow
 def test_a_bridged_call_appears_live_is_approved_in_the_page_and_its_grant_is_revoked(machine, page):
     add(machine, grant=False)
-    shows(page, "Nothing is waiting")
+    go(page, "Inbox")
     with bridged_call(machine, "echo", word=f"{MARKUP}\u202e\u200b", long="x" * 50_000 + "END") as agent:
         shows(
             page.get_by_role("article"),
@@ -82,11 +63,9 @@ def test_a_bridged_call_appears_live_is_approved_in_the_page_and_its_grant_is_re
     shows(page.get_by_role("row").last, "call_connector_tool custom-quirky echo", "user: always")
     machine.orkas("grants", "add", "--folder", machine.workspace)
     go(page, "Grants")
-    expect(page.get_by_role("row").filter(has_text="claude").get_by_role("cell")).to_have_text(
-        ["claude", "echoRevoke", "-"]
-    )
+    shows(rights := page.get_by_role("article", name="claude"), "allowed echo, by its grant")
     press(page, "Revoke echo of custom-quirky from claude")
-    expect(page.get_by_role("row").filter(has_text="claude")).to_have_count(0)
+    expect(rights.get_by_role("row")).to_have_count(0)
     assert [each["kind"] for each in machine.json("grants", "list")["grants"]] == ["folder"]
 
 
@@ -170,7 +149,8 @@ def test_a_package_is_installed_with_consent_and_updated_with_its_changes(machin
     press(page, "Install")
     shows(page.locator(".request"), "leftpad", "Install the dependencies of kit?")
     press(page, "Deny")
-    shows(page, "dependencies missing")
+    shows(page, "dependencies missing", "not agreed to")
+    expect(page.locator("#activity")).not_to_contain_text(re.compile("Waiting for|[Tt]he user"))
     press(page, "Install dependencies")
     press(page, "Allow once")
     shows(page, "The dependencies of kit are installed.")
@@ -185,7 +165,12 @@ def test_a_package_is_installed_with_consent_and_updated_with_its_changes(machin
         press(page, answer)
         shows(page, outcome)
         assert state() == (skills, "installed")
+    for direction in ("back", "forward"):
+        page.get_by_role("button", name=f"Roll {direction} to").click()
+        press(page, "Allow once")
+        shows(page, f"Rolled {direction} kit")
     press(page, "Remove")
+    shows(page.locator(".request"), "Its secrets and grants are deleted")
     press(page, "Allow once")
     shows(page, "No packages yet")
 
@@ -205,6 +190,10 @@ def test_skills_are_searched_and_read_and_show_what_shadows_what(machine, page):
     expect(page.get_by_role("row")).to_have_count(2)
     page.get_by_role("link", name="pdf").click()
     shows(page.get_by_role("article"), "Use tesseract.", MARKUP)
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value("tesseract")
+    page.get_by_role("link", name="pdf").click()
+    page.get_by_text("2 files").click()
     page.get_by_role("link", name="go.sh").click()
     shows(page.get_by_role("article"), "echo ran")
     press(page, "Disable")
@@ -215,7 +204,7 @@ def test_skills_are_searched_and_read_and_show_what_shadows_what(machine, page):
 @pytest.mark.slow
 def test_a_connectors_command_is_shown_before_it_is_saved_and_its_secret_never_comes_back(machine, page):
     answers = []
-    page.on("response", lambda response: "/connectors" in response.url and answers.append(response.text()))
+    page.on("response", lambda each: "/api/connectors" in each.url and answers.append(each.text()))
     go(page, "Connectors")
     press(page, "Add a connector")
     page.get_by_label("Name", exact=True).fill("quirky")
@@ -330,7 +319,7 @@ def test_the_page_says_when_the_console_has_stopped(machine):
         machine.start("orkas", "console", "--no-open") as console,
         browsing(console.stdout.readline().strip()) as page,
     ):
-        shows(page, "Nothing is waiting")
+        shows(page, "Your agents share")
         console.terminate()
         shows(page, "The console has stopped")
         console.wait()
@@ -354,138 +343,9 @@ def test_unsaved_memory_outlasts_other_pages_and_gains_what_was_changed_meanwhil
     expect(page.get_by_text("not saved")).to_have_count(0)
 
 
-def middle_of(button):
-    expect(button).to_be_enabled()
-    box = button.bounding_box()
-    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-
-
-def stop_the_clock(page):
-    page.clock.install()
-    page.clock.pause_at("2100-01-01")
-
-
-def posts_of(page):
-    """A script's `fetch` is recorded at once, so this shows that an input has sent nothing."""
-    page.evaluate(
-        """() => {
-          const send = fetch;
-          window.posts = [];
-          window.fetch = (path, options) => (options?.method && posts.push(path), send(path, options));
-        }"""
-    )
-    return lambda: page.evaluate("posts")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("way", ["key", "click"])
-def test_an_answer_to_a_withdrawn_request_does_not_reach_the_next_however_late(machine, page, way):
-    add(machine, grant=False)
-    with bridged_call(machine, "echo") as first, bridged_call(machine, "wipe") as second:
-        cards, posts = page.get_by_role("article"), posts_of(page)
-        expect(cards).to_have_count(2)
-        page.mouse.move(*(place := middle_of(cards.first.get_by_role("button", name="Allow once"))))
-        page.keyboard.press("j")
-        first.kill()
-        expect(cards).to_have_count(1)
-        assert middle_of(cards.get_by_role("button", name="Allow once")) == place
-
-        page.keyboard.press("a") if way == "key" else page.mouse.click(place[0] + 1, place[1])
-        assert posts() == []
-        page.mouse.click(*place)
-        if way == "click":
-            assert ("denied" in second.stdout.read(), diary(machine)) == (False, ["start", "start", "wipe"])
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("first_is", ["answered", "withdrawn"])
-def test_a_pointer_that_has_rested_since_a_click_is_guarded_too(machine, page, first_is):
-    add(machine, grant=False)
-    cards = page.get_by_role("article")
-    with (
-        bridged_call(machine, "echo") as first,
-        bridged_call(machine, "echo") as second,
-        bridged_call(machine, "wipe"),
-    ):
-        expect(cards).to_have_count(3)
-        page.mouse.move(*(place := middle_of(cards.first.get_by_role("button", name="Allow once"))))
-        if first_is == "withdrawn":
-            first.kill()
-            expect(cards).to_have_count(2)
-        page.mouse.click(*place)
-        expect(cards).to_have_count(2)
-        posts = posts_of(page)
-        second.kill()
-        expect(cards).to_have_count(1)
-        assert middle_of(cards.get_by_role("button", name="Allow once")) == place
-
-        page.mouse.click(*place)
-        assert posts() == []
-        page.mouse.click(*place)
-        assert len(posts()) == 1
-
-
-@pytest.mark.slow
-def test_a_request_that_has_just_come_takes_no_key(machine, page):
-    add(machine, grant=False)
-    stop_the_clock(page)
-    with bridged_call(machine, "wipe"):
-        posts = posts_of(page)
-        expect(page.get_by_role("article")).to_have_count(1)
-        for key in "ja":
-            page.keyboard.press(key)
-        assert posts() == []
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("second", ["of a slow double click", "at once"])
-def test_a_second_click_does_not_revoke_the_row_that_has_moved_up(machine, page, second):
-    for agent in ("a", "b"):
-        machine.orkas("grants", "add", "--agent", agent, "--folder", machine.workspace)
-    go(page, "Grants")
-    buttons, posts = page.get_by_role("button", name="Revoke"), posts_of(page)
-    place = middle_of(buttons.first)
-    if second == "at once":
-        stop_the_clock(page)
-    page.mouse.click(*place)
-    expect(buttons).to_have_count(1)
-    if second != "at once":
-        assert middle_of(buttons) == pytest.approx(place, abs=3)
-    page.mouse.down(click_count=(count := 1 if second == "at once" else 2))
-    page.mouse.up(click_count=count)
-    assert posts() == ["api/grants/revoke"]
-
-
-@pytest.mark.slow
-def test_a_double_click_does_not_undo_its_own_switch(machine, page):
-    go(page, "Memory")
-    posts = posts_of(page)
-    press(page, "Turn on")
-    expect(page.get_by_role("button", name="Turn off")).to_be_enabled()
-    page.mouse.down(click_count=2)
-    page.mouse.up(click_count=2)
-    assert posts() == ["api/memory/switch"]
-
-
-@pytest.mark.slow
-def test_a_request_that_a_conversation_pushes_down_takes_no_answer_at_once(machine, page, provider):
-    provider.add_to(machine, "openai")
-    make(machine, "tutor")
-    by_role(provider, commander=[call("bash", command="rm -f x")], tutor=["Hello."])
-    go(page, "Conversations")
-    page.get_by_label("Message").fill("Tidy up")
-    page.keyboard.press("Enter")
-    expect(deny := page.get_by_role("button", name="Deny")).to_be_enabled()
-    stop_the_clock(page)
-    page.get_by_label("Message").fill("@tutor Greet me")
-    page.keyboard.press("Enter")
-    shows(page, "Hello.")
-    expect(deny).to_be_disabled()
-
-
 def test_an_unknown_conversation_is_not_taken_for_a_console_that_has_stopped(page):
     ended = []
-    page.on("requestfinished", lambda request: "/watch" in request.url and ended.append(request.url))
+    page.on("requestfinished", lambda request: "watch" in request.url and ended.append(request.url))
     page.goto(f"{page.url}#conversations/absent")
     shows(page, "There is no conversation")
     expect(page.get_by_label("Message")).to_be_hidden()
@@ -493,23 +353,22 @@ def test_an_unknown_conversation_is_not_taken_for_a_console_that_has_stopped(pag
 
 
 @pytest.mark.slow
-def test_a_package_says_why_it_has_failed_even_after_an_answer_in_the_inbox(machine, page, index):
+def test_a_package_says_why_it_has_failed_on_any_page_and_after_a_reload(machine, page, index):
     source = machine.source("kit", {"pad/SKILL.md": skill("pad"), "pad/requirements.txt": "absent-wheel"})
     go(page, "Packages")
     page.get_by_label("owner/repo").fill(str(source))
     press(page, "Install")
     go(page, "Inbox")
     press(page, "Allow once")
-    expect(page.locator("#notice")).to_contain_text("has not gone through")
-    go(page, "Packages")
+    page.reload()
     shows(page.get_by_role("alert"), "absent-wheel")
 
 
 @pytest.mark.slow
 def test_a_hidden_tab_keeps_no_connection_and_still_counts_requests(machine, page):
     add(machine, grant=False)
-    shows(page, "Nothing is waiting")
-    with page.expect_event("requestfailed", lambda request: "/inbox" in request.url):
+    shows(page, "Your agents share")
+    with page.expect_event("requestfailed", lambda request: "/changes" in request.url):
         page.evaluate(
             """() => {
               Object.defineProperty(document, "hidden", { value: true });

@@ -1,6 +1,5 @@
 import json
 import socket
-from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import httpx2
@@ -11,6 +10,7 @@ from orkas_host.console.command import listen
 from orkas_host.console.markdown import markdown_tree
 from orkas_host.conversations.store import ConversationStore
 from orkas_host.memory.notes import NoteStore
+from orkas_host.memory.paths import MemoryPaths
 from support.calls import pending
 from support.connectors import add
 from support.console import running_console
@@ -27,6 +27,28 @@ def url(machine):
 
 def ask(method, url, **options):
     return httpx2.request(method, url, trust_env=False, **options)
+
+
+def first_change(url, part, query="", holds=bool):
+    with httpx2.stream("GET", f"{url}api/changes?{query}", trust_env=False, timeout=60) as response:
+        changes = (json.loads(line.removeprefix("data: ")) for line in response.iter_lines() if line)
+        return next(each[part] for each in changes if part in each and holds(each[part]))
+
+
+def outcome_of(url, path, **fields):
+    """Start a change of a package, and wait until it has ended."""
+    earlier = {each["id"] for each in ask("GET", f"{url}api/operations").json()["operations"]}
+
+    def ended(listing):
+        return [
+            each
+            for each in listing["operations"]
+            if each["id"] not in earlier and each["status"] != "running"
+        ]
+
+    ask("POST", f"{url}api/packages/{path}", json=fields)
+    [operation] = ended(first_change(url, "operations", holds=ended))
+    return operation["status"], "\n".join(operation["lines"])
 
 
 def test_it_listens_on_loopback_alone_and_only_while_it_runs_with_a_key_of_that_launch(machine):
@@ -55,7 +77,7 @@ def test_a_reply_is_sent_without_waiting_for_an_acknowledgement():
 
 def test_it_needs_the_key_and_its_own_host_and_origin(machine, url):
     root = url.rsplit("/", 2)[0]
-    for path in ("/", "/main.js", "/api/inbox", "/wrong/api/audit", "//", "/%C3%A9/"):
+    for path in ("/", "/main.js", "/api/changes", "/wrong/api/audit", "//", "/%C3%A9/"):
         assert ask("GET", root + path).status_code == 403
     foreign = [
         {"Host": "example.com"},
@@ -202,38 +224,40 @@ def test_a_new_secret_is_masked_in_a_conversation_even_if_markdown_would_split_i
     machine.orkas("run", "Say walrus*tusk*42")
     [id] = ConversationStore(machine.folders).ids()
     add(machine, options=["--env", "API_KEY=walrus*tusk*42"])
-    with httpx2.stream("GET", f"{url}api/conversations/watch?id={id}", trust_env=False) as response:
-        news = next(response.iter_lines())
+    news = str(first_change(url, "view", f"view=conversations/watch&id={id}"))
     assert ("It is" in news, "walrus" in news) == (True, False)
 
 
 def test_ctrl_c_ends_an_install_that_waits_and_withdraws_its_request(machine, index):
     source = machine.source("kit", {"pad/SKILL.md": skill("pad"), "pad/requirements.txt": "leftpad"})
-    with ThreadPoolExecutor() as pool:
-        with running_console(machine) as url:
-            fields = {"source": str(source)}
-            answer = pool.submit(ask, "POST", f"{url}api/packages/install", json=fields, timeout=60)
-            wait_until(lambda: pending(machine))
-        assert (answer.result().json()["error"]["code"], pending(machine)) == ("closed", [])
+    with running_console(machine) as url:
+        ask("POST", f"{url}api/packages/install", json={"source": str(source)})
+        wait_until(lambda: pending(machine))
+    assert pending(machine) == []
+    with running_console(machine) as url:
+        assert [each["status"] for each in first_change(url, "operations")["operations"]] == ["interrupted"]
 
 
-def test_a_package_change_is_reported_from_its_json_however_long_that_is(machine, url):
-    names = [f"skill-{number}-{'x' * 50}" for number in range(300)]
-    source = machine.source("kit", {f"{name}/SKILL.md": skill(name) for name in names})
-    reply = ask("POST", f"{url}api/packages/install", json={"source": str(source)}, timeout=60).json()
-    assert (reply["report"].startswith("kit is installed, at "), reply["failure"]) == (True, None)
-    for name, key, expected in (("kit", "report", "Disabled kit."), ("absent", "error", "absent")):
-        fields = {"name": name, "action": "disable"}
-        assert expected in str(ask("POST", f"{url}api/packages/change", json=fields, timeout=60).json()[key])
-
-
-def test_a_secret_that_is_a_word_of_json_breaks_no_package_change(machine, url):
-    machine.install("kit", {"a/SKILL.md": skill("a")})
+def test_each_change_of_a_package_has_an_outcome_without_secrets(machine, url):
+    source = machine.source("kit", {"a/SKILL.md": skill("a")})
+    assert outcome_of(url, "install", source=str(source))[0] == "done"
     for name, value in (("DEBUG", "false"), ("TOKEN", "walrus-tusk")):
         machine.orkas("secret", "set", name, "--for", "kit", stdin=value)
-    replies = [
-        ask("POST", f"{url}api/packages/change", json={"name": name, "action": "disable"}, timeout=60)
-        for name in ("kit", "walrus-tusk")
+    assert outcome_of(url, "change", name="kit", action="disable") == ("done", "Disabled kit.")
+    status, text = outcome_of(url, "change", name="walrus-tusk", action="disable")
+    assert (status, "[secret]" in text, "walrus" in text) == ("failed", True, False)
+    assert outcome_of(url, "install", source="")[0] == "failed"
+
+
+def test_a_private_skill_that_would_not_load_is_not_saved(machine, url):
+    write_files(MemoryPaths(machine.folders, "writer").skills, {"dates/SKILL.md": skill("dates")})
+    part = ask("GET", f"{url}api/memory").json()["parts"][-1]
+    fields = {key: part[key] for key in ("agent", "name", "version")}
+    error = ask("POST", f"{url}api/memory/save", json=fields | {"text": "---\nname: [dates\n"}).json()[
+        "error"
     ]
-    assert replies[0].json()["report"] == "Disabled kit."
-    assert ("[secret]" in replies[1].text, "walrus" in replies[1].text) == (True, False)
+    assert (error["code"], ask("GET", f"{url}api/memory").json()["parts"][-1]) == ("bad_skill", part)
+
+
+def test_an_unknown_view_is_an_error_in_the_stream(url):
+    assert first_change(url, "view", "view=memory/switch&enabled=true")["error"]["code"] == "bad_request"

@@ -5,8 +5,11 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from support.machine import program
+from support.calls import pending
+from support.connectors import CALL, use
+from support.machine import program, wait_until
 
+MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
 QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic")
 
 expect.set_options(timeout=30_000)
@@ -36,6 +39,17 @@ def browsing(url):
         yield page
         browser.close()
     assert not faults
+
+
+@contextmanager
+def bridged_call(machine, tool, **arguments):
+    """Lends the agent, once its call of a connector's tool waits for the user."""
+    before = len(pending(machine))
+    with machine.start(
+        "orkas", "exec", "--agent", "claude", "--", *machine.agent(CALL, use(tool, **arguments))
+    ) as agent:
+        wait_until(lambda: len(pending(machine)) > before)
+        yield agent
 
 
 def go(page, name):

@@ -11,12 +11,11 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.terminal import Report, can_ask, print_report, prints_report
 from orkas_host.cli.approvals.prompts import POLL_SECONDS, Prompter
 from orkas_host.cli.shared import completions
-from orkas_host.operations.approvals import answer, start_answering
+from orkas_host.operations.approvals import answer, pending_requests, start_answering
 from orkas_host.rendering import approval_requests
 from orkas_host.safety.permissions.approvals import Answer
 from orkas_host.safety.permissions.forms import as_typed
 from orkas_host.safety.permissions.tool_sets import ALL, chosen_tools
-from orkas_host.safety.process.unsupervised import pending_requests
 
 
 @click.group()

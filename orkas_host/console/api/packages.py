@@ -1,50 +1,42 @@
-"""Packages. Each change is a run of `orkas-pkg`, whose questions come to the inbox."""
+"""Packages and secrets. Each change of a package is a run of `orkas-pkg`."""
 
-import json
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any, Literal
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
-from orkas_host.base.errors import OrkasError
-from orkas_host.base.settings import BUILD_SECONDS
+from orkas_host.console.api.operations import start_pkg_command
 from orkas_host.console.routing import Fields, Name, RequestContext, Routes
 from orkas_host.operations.secrets import Secrets, describe_stored, masking_warnings
-from orkas_host.packages.registry import ASK_BY_REQUEST, Package, Registry
-from orkas_host.safety.process.spawn import start_pkg
-from orkas_host.tools.execution.capture import capture
-from orkas_host.tools.execution.outputs import SavedOutputs, UnmaskedOutput
+from orkas_host.packages.readiness import readiness_for
+from orkas_host.packages.registry import Package, Registry
+from orkas_host.safety.network.hosts import parse_host_pattern
+from orkas_host.safety.network.secrets import SecretHosts, describe_hosts
 
 Action = Literal["update", "rollback", "deps", "enable", "disable", "remove"]
-
-_DONE = {
-    "deps": "The dependencies of {} are installed.",
-    "enable": "Enabled {}.",
-    "disable": "Disabled {}.",
-    "remove": "Removed {}.",
-}
 
 
 def listing(context: RequestContext) -> Fields:
     packages, problems = Registry(context.folders).read_all()
-    secrets = Secrets(context.connectors).all()
-    cards = [_card(each, secrets) for each in sorted(packages, key=lambda each: each.name)]
+    secrets, skills = Secrets(context.connectors).hosts(), _skills_by_package(context)
+    packages.sort(key=lambda each: each.name)
+    cards = [_card(each, skills[each.name], secrets_of(each.name, secrets)) for each in packages]
     return {"packages": cards, "problems": [problem.reason for problem in problems]}
 
 
-async def install(
-    context: RequestContext, source: str, skills: tuple[str, ...] = (), ref: str = ""
-) -> Fields:
-    options = [f"--skill={skill}" for skill in skills] + ([f"--ref={ref}"] if ref else [])
-    return await _run_pkg(context, "install", *options, "--", source.strip())
+async def install(context: RequestContext, source: str, skills: tuple[str, ...] = ()) -> Fields:
+    options = (f"--skill={skill}" for skill in skills)
+    return start_pkg_command(context, "install", *options, "--", source.strip())
 
 
 async def change(context: RequestContext, name: str, action: Action) -> Fields:
-    return await _run_pkg(context, action, "--", name)
+    return start_pkg_command(context, action, "--", name)
 
 
-def set_secret(context: RequestContext, owner: str, name: str, value: str) -> Fields:
-    owner, stored = Secrets(context.connectors).set(owner, name, lambda: value)
+def set_secret(
+    context: RequestContext, owner: str, name: str, value: str, hosts: tuple[str, ...] = ()
+) -> Fields:
+    chosen = tuple(map(parse_host_pattern, hosts))
+    owner, stored = Secrets(context.connectors).set(owner, name, lambda: value, lambda usual: chosen or usual)
     return {"said": " ".join([describe_stored(owner, stored), *masking_warnings(name, stored.value)])}
 
 
@@ -52,57 +44,35 @@ def remove_secret(context: RequestContext, owner: str, name: str) -> Fields:
     return {"said": f"Removed {name} from {Secrets(context.connectors).remove(name, owner)}."}
 
 
-def _card(package: Package, secrets: Sequence[tuple[str, str]]) -> Fields:
-    release = package.record.release
+def secrets_of(owner: str, secrets: Mapping[tuple[str, str], SecretHosts]) -> list[Fields]:
+    own = ((name, hosts) for (each, name), hosts in secrets.items() if each == owner)
+    return [{"name": Name(name), "hosts": describe_hosts(hosts)} for name, hosts in own]
+
+
+def _skills_by_package(context: RequestContext) -> Mapping[str, list[Fields]]:
+    skills = [each for each in context.skills.current().everything if each.source.origin]
+    unmet, found = readiness_for(context.folders).unmet_by_skill(skills), defaultdict[str, list[Fields]](list)
+    for skill in skills:
+        fields = {"id": Name(skill.qualified_id), "name": skill.name, "kind": skill.kind}
+        found[skill.source.label].append({**fields, "needs": [need.name for need in unmet[skill.key]]})
+    return found
+
+
+def _card(package: Package, skills: Sequence[Fields], secrets: Sequence[Fields]) -> Fields:
+    record, release = package.record, package.record.release
+    direction = "forward" if record.is_rolled_back else "back"
     return {
         "name": Name(package.name),
         "source": release.origin.plugin or release.origin.source,
-        "commit": release.commit,
-        "enabled": package.record.enabled,
-        "skills": sorted(skill.name for skill in release.contents.skills if skill.name),
+        "version": release.pinned and release.shown(),
+        "enabled": record.enabled,
+        "skills": skills,
         "commands": sorted(package.runtime.commands),
+        "connectors": [*map(Name, package.connectors)],
         "is_pending": package.is_waiting,
-        "can_roll_back": bool(package.record.previous),
-        "secrets": [name for owner, name in secrets if owner == package.name],
+        "rollback": record.previous and f"Roll {direction} to {record.previous.shown()}",
+        "secrets": secrets,
     }
-
-
-async def _run_pkg(context: RequestContext, action: str, *arguments: str) -> Fields:
-    """Return a report on what the command has done, and its error if it has done only a part."""
-    folders, environment = context.folders, os.environ | {ASK_BY_REQUEST: "1"}
-    start = partial(start_pkg, [action, "--json", *arguments], context.workspace, environment)
-    stdout = UnmaskedOutput(outputs := SavedOutputs(folders, folders.outputs), "stdout")
-    result = await capture(start, 4 * BUILD_SECONDS.read(folders), outputs, stdout=stdout)
-    try:
-        fields = json.loads(stdout.data)
-    except ValueError as error:
-        message = f"`orkas pkg {action}` gave no readable result. {result.summary}\n{result.stderr.preview()}"
-        raise OrkasError("pkg_failed", message.strip()) from error
-    failure = fields.get("error", {}).get("message")
-    if "name" not in fields:
-        raise OrkasError("pkg_failed", failure)
-    return {"report": "\n".join(_describe_result(action, fields)), "failure": failure}
-
-
-def _describe_result(action: str, fields: Mapping[str, Any]) -> Iterator[str]:
-    name, has_failed = fields["name"], "error" in fields
-    version = (fields.get("commit") or "")[:8] or "the version from its folder"
-    if fields.get("source", "").startswith(("npm:", "pypi:")):
-        version = fields["version"] or "no version yet"
-    if action == "install":
-        yield f"{name} is installed, at {version}."
-    elif fields.get("updated"):
-        yield f"{'Updated' if action == 'update' else 'Rolled back'} {name} to {version}."
-    elif action in ("update", "rollback"):
-        yield f"{name} stays at {version}." if has_failed else f"{name} is up to date, at {version}."
-    elif not has_failed:
-        yield _DONE[action].format(name)
-    if any(fields.get(key) for key in ("left_out", "not_fetched", "inactive", "problems", "clashes")):
-        yield f"Parts of it were left out, or cannot be used. To see which: orkas pkg info {name}"
-    elif fields.get("shims"):
-        yield f"To see its commands, and how to put them on your PATH: orkas pkg info {name}"
-    for folder in filter(None, [fields.get("kept"), *fields.get("also_kept", ())]):
-        yield f"Files that may be yours are kept in {folder}"
 
 
 ROUTES: Routes = {

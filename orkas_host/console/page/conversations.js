@@ -1,6 +1,6 @@
-import { get, post, watch } from "./api.js";
+import { post } from "./api.js";
+import { follow, liveView } from "./changes.js";
 import { button, empty, field, fill, form, h, heading, link, markdown, problem, table, tag, time } from "./dom.js";
-import { requestList } from "./requests.js";
 
 const TONES = { done: "good", failed: "bad", waiting: "warn", running: "link", interrupted: "warn" };
 const ITEMS = {
@@ -10,8 +10,8 @@ const ITEMS = {
   remark: (item) => h("p.muted", item.text),
   failure: (item) => problem(item.text),
   card: (item) =>
-    h(item.is_error ? "details.tool.failed" : "details.tool",
-      h("summary", h("span.who", item.by), " ", h("code", item.title), item.is_error && tag("failed", "bad")),
+    h("details.tool",
+      h("summary", h("span.who", item.by), " ", h("code", item.title), item.fault && tag(item.fault, item.fault === "denied" ? "warn" : "bad")),
       h("pre", item.arguments), h("pre", item.result)),
 };
 
@@ -39,8 +39,24 @@ function composer(id, label, send, ...more) {
   return [text, h("div.inline", form(label, submit, text, more))];
 }
 
-async function listPage() {
-  const { conversations, problems, agents, workspace } = await get("conversations");
+function listPage() {
+  const [place] = liveView("conversations", {}, ({ conversations, problems, agents, workspace }, keep) => {
+    const rows = conversations.map((each) => [
+      link(["conversations", each.id], h("span.clamped", each.title || each.id)),
+      each.agent, each.workspace.split("/").at(-1), tag(each.status, TONES[each.status]), time(each.changed_at),
+    ]);
+    return [
+      keep("starter", agents, () => starterOf(agents, workspace)),
+      problems.map(problem),
+      rows.length
+        ? table(["About", "With", "In", "Status", "Changed"], rows)
+        : empty("No conversations yet", "Start one above. It needs a model: see ", h("code", "orkas provider --help"), "."),
+    ];
+  });
+  return [heading("Conversations", "With the host's own agent and its members."), place];
+}
+
+function starterOf(agents, workspace) {
   const agent = h("select", { onchange: () => (chosenAgent = agent.value) },
     agents.map((name) => h("option", { selected: name === chosenAgent }, name)));
   const start = async (text) => {
@@ -48,22 +64,11 @@ async function listPage() {
   };
   const [text, starter] = composer("", "Start", start, agents.length > 1 && field("With", agent));
   text.placeholder = `Give a task, to be done in ${workspace}`;
-  const rows = conversations.map((each) => [
-    link(["conversations", each.id], h("span.clamped", each.title || each.id)),
-    each.agent, each.workspace.split("/").at(-1), tag(each.status, TONES[each.status]), time(each.changed_at),
-  ]);
-  return [
-    heading("Conversations", "With the host's own agent and its members."),
-    h("div.card", starter),
-    problems.map(problem),
-    rows.length
-      ? table(["About", "With", "In", "Status", "Changed"], rows)
-      : empty("No conversations yet", "Start one above. It needs a model: see ", h("code", "orkas provider --help"), "."),
-  ];
+  return h("div.card", starter);
 }
 
-function detailPage({ path: [id], signal }) {
-  const [top, items, running, failure] = [h("div.stack"), h("div.stack"), h("div"), h("div")];
+function detailPage({ path: [id] }) {
+  const [top, items, running, failure] = [h("div.stack"), h("div.stack"), h("div.stack"), h("div")];
   const stop = button("Stop", () => post("conversations/stop", { id }), { tone: "danger", hidden: true, "data-urgent": true });
   const resume = button("Go on", () => post("conversations/send", { id, text: "" }), { hidden: true });
   const [text, sender] = composer(id, "Send", (typed) => post("conversations/send", { id, text: typed }), resume, stop);
@@ -71,21 +76,37 @@ function detailPage({ path: [id], signal }) {
   const onUpdate = (update) => {
     fill(failure, update.error && problem(update.error.message));
     if (update.error) return;
-    const isAtEnd = innerHeight + scrollY >= document.body.scrollHeight - 120;
     const added = update.items.slice(Math.max(items.children.length - update.first, 0));
     for (const item of added) items.append(ITEMS[item.kind](item));
     box.hidden = false;
     fill(top, heading([h("span.clamped", update.title), tag(update.status, TONES[update.status])], `${update.id}, in ${update.workspace}`),
       h("div.row", update.members.map((member) => memberOf(member, update.floor))));
-    fill(running, update.status === "running" && (update.running.length ? update.running : ["Thinking"]).map((line) => h("p.working", line)));
+    const work = update.running.length || update.streamed.length ? update.running : ["Thinking"];
+    fill(running, update.streamed.map(ITEMS.reply), update.status === "running" && work.map((line) => h("p.working", line)));
     text.placeholder = `Message ${update.floor}, or @name. Shift-Enter breaks the line.`;
     stop.hidden = !update.can_be_stopped;
     resume.hidden = !["interrupted", "failed"].includes(update.status);
-    if (isAtEnd && added.length) scrollTo(0, document.body.scrollHeight);
   };
-  watch("conversations/watch", { id }, onUpdate, { signal });
-  const requests = requestList((request) => request.conversation?.startsWith(id), signal);
-  return [top, items, running, requests, failure, box];
+  follow("conversations/watch", { id }, onUpdate);
+  return keptAtEnd(h("div.stack", top, items, running, failure, box));
+}
+
+/** Keeps the page at the content's end as that grows, or as a request takes room, until the user scrolls up. */
+function keptAtEnd(content) {
+  const page = document.getElementById("page");
+  let [isAtEnd, lastTop] = [true, 0];
+  const onScroll = () => {
+    const isNearEnd = page.scrollHeight - page.scrollTop - page.clientHeight < 40;
+    [isAtEnd, lastTop] = [isNearEnd || (isAtEnd && page.scrollTop >= lastTop), page.scrollTop];
+  };
+  const observer = new ResizeObserver(() => {
+    if (content.isConnected) return isAtEnd && page.scrollTo(0, page.scrollHeight);
+    observer.disconnect();
+    page.removeEventListener("scroll", onScroll);
+  });
+  page.addEventListener("scroll", onScroll);
+  [content, page].forEach((each) => observer.observe(each));
+  return content;
 }
 
 const memberOf = ({ name, is_busy }, floor) =>

@@ -12,8 +12,17 @@ export function h(spec, ...children) {
   return fill(node, ...children);
 }
 
+/** Sets a node's children. One that it has already stays in place, and so keeps its focus and its scrolling. */
 export function fill(node, ...children) {
-  node.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
+  const wanted = children.flat(Infinity).filter((child) => child || child === 0)
+    .map((child) => (child instanceof Node ? child : new Text(child)));
+  const staying = new Set(wanted);
+  for (const child of [...node.childNodes]) if (!staying.has(child)) child.remove();
+  let next = node.firstChild;
+  for (const child of wanted) {
+    if (child === next) next = next.nextSibling;
+    else node.insertBefore(child, next);
+  }
   return node;
 }
 
@@ -83,20 +92,20 @@ export function form(label, work, ...children) {
   return h("form", { onsubmit }, children, submit, errors);
 }
 
-/** Returns an input, and shows in `place` what `load` gives for its text. A slow answer never replaces a later one. */
-export function searchBox(label, place, load) {
-  let latest = 0;
+export const textInput = (placeholder, attributes) =>
+  h("input", { placeholder, autocomplete: "off", spellcheck: "false", ...attributes });
+
+export const wordsOf = (input) => input.value.split(/[\s,]+/).filter(Boolean);
+
+/** Returns an input whose text is kept in the page's address, so that Back and a reload bring it back. */
+export function searchBox(label, value, onSearch) {
   let debounceTimer;
-  const search = async () => {
-    const searchId = ++latest;
-    const shown = await load(input.value).catch((error) => problem(error.message));
-    if (searchId === latest) fill(place, shown);
-  };
   const oninput = () => {
+    const [path] = location.hash.split("?");
+    history.replaceState(null, "", input.value ? `${path}?${new URLSearchParams({ query: input.value })}` : path);
     clearTimeout(debounceTimer);
-    debounceTimer = setTimeout(search, 200);
+    debounceTimer = setTimeout(() => input.isConnected && onSearch({ query: input.value }), 200);
   };
-  const input = h("input", { type: "search", placeholder: label, "aria-label": label, oninput });
-  search();
+  const input = h("input", { type: "search", placeholder: label, "aria-label": label, value, oninput });
   return input;
 }

@@ -9,6 +9,7 @@ const timers = new WeakMap();
 let positions = new Map();
 /** This records where the pointer last moved to, the button that the user saw there, and whether they pressed it. */
 let pointed = null;
+let editedForm;
 
 export const hasJustMoved = (button) => button.hasAttribute("aria-disabled");
 
@@ -22,6 +23,7 @@ export function guardButtons(root) {
   for (const type of ["scroll", "resize"]) addEventListener(type, () => movedButtons(root), true);
   addEventListener("pointermove", notePointer);
   addEventListener("wheel", () => (pointed = null), { passive: true });
+  addEventListener("input", (event) => (editedForm = event.target.form ?? undefined));
   addEventListener("click", filterClick, true);
 }
 
@@ -60,7 +62,8 @@ function noteArrival() {
 function filterClick(event) {
   const button = event.target.closest("button");
   if (!button || event.detail === 0) return;
-  const isReplacement = isWherePointed(event) && pointed.button && !pointed.isPressed && pointed.button !== button;
+  const isExpected = pointed?.button === button || button.form === editedForm;
+  const isReplacement = isWherePointed(event) && pointed.button && !pointed.isPressed && !isExpected;
   const isRepeat = event.detail > 1;
   const isPressed = !isRepeat && !isReplacement && !hasJustMoved(button);
   if (!isRepeat) pointed = { x: event.clientX, y: event.clientY, button, isPressed };

@@ -1,52 +1,46 @@
-import { audit, grants } from "./access.js";
+import { showActivity } from "./activity.js";
+import { audit } from "./audit.js";
+import { follow, onChange } from "./changes.js";
 import { connectors } from "./connectors.js";
 import { conversations } from "./conversations.js";
-import { empty, fill, h, heading, link, problem } from "./dom.js";
+import { fill, h, heading, link, problem } from "./dom.js";
+import { grants } from "./grants.js";
 import { guardButtons } from "./input-guard.js";
+import { marketplaces } from "./marketplaces.js";
 import { memory } from "./memory.js";
+import { overview } from "./overview.js";
 import { packages } from "./packages.js";
 import { projects } from "./projects.js";
-import { onRequests, requestList } from "./requests.js";
 import { skills } from "./skills.js";
 
 const THEMES = ["auto", "light", "dark"];
 
-function inbox({ signal }) {
-  const keys = [h("kbd", "j"), " and ", h("kbd", "k"), " move between requests, and a button's key answers."];
-  const nothing = empty("Nothing is waiting", "When an agent needs your consent, its request appears here. ",
-    "To connect an agent, run ", h("code", "orkas connect claude"), ".");
-  return [heading("Inbox", keys), requestList(() => true, signal, nothing)];
-}
+/** The requests are below every page. This one leaves them all the room. */
+const inbox = () => heading("Inbox", [h("kbd", "j"), " and ", h("kbd", "k"), " move between requests, and a button's key answers."]);
 
-const PAGES = { inbox, conversations, grants, packages, skills, connectors, projects, memory, audit };
+const PAGES = { overview, inbox, conversations, grants, packages, marketplaces, skills, connectors, projects, memory, audit };
 const titled = (name) => name[0].toUpperCase() + name.slice(1);
-const main = document.querySelector("main");
+const place = document.getElementById("page");
 const badge = h("span.badge");
 const links = Object.keys(PAGES).map((name) => link([name], titled(name), name === "inbox" && badge));
-let pageController = new AbortController();
 
-/** A page gets the rest of the address, a signal for when it is left, and a way to be drawn anew. */
-async function show() {
-  pageController.abort();
-  const { signal } = (pageController = new AbortController());
+/** A page gets the rest of the address, and the search that the address holds. */
+function show() {
+  const [address, search] = location.hash.slice(1).split("?");
+  follow();
   try {
-    const [asked, ...path] = location.hash.slice(1).split("/").map(decodeURIComponent);
-    const name = Object.hasOwn(PAGES, asked) ? asked : "inbox";
+    const [asked, ...path] = address.split("/").map(decodeURIComponent);
+    const name = Object.hasOwn(PAGES, asked) ? asked : "overview";
+    document.body.dataset.page = name;
     links.forEach((each) => each.setAttribute("aria-current", each.hash === `#${name}` && "page"));
-    const content = await PAGES[name]({ path, signal, thenReload });
-    if (!signal.aborted) fill(main, content);
+    links.find((each) => each.hash === `#${name}`).scrollIntoView({ block: "nearest", inline: "center" });
+    showActivity({ isInbox: name === "inbox", conversation: name === "conversations" && path[0] });
+    fill(place, PAGES[name]({ path, query: new URLSearchParams(search).get("query") ?? "" }));
   } catch (error) {
-    if (!signal.aborted) fill(main, problem(error.message));
+    fill(place, problem(error.message));
   }
-}
-
-async function thenReload(work) {
-  const { signal } = pageController;
-  try {
-    return await work;
-  } finally {
-    if (!signal.aborted) await show();
-  }
+  place.scrollTo(0, 0);
+  place.focus({ preventScroll: true });
 }
 
 function themePicker() {
@@ -59,11 +53,11 @@ function themePicker() {
 }
 
 fill(document.querySelector("nav"), h("div.brand", h("img", { src: "icon.svg", alt: "" }), "orkas"), links, themePicker());
-onRequests((update) => {
+onChange("requests", (update) => {
   const waiting = update.pending?.length;
   fill(badge, update.error ? "!" : waiting > 0 && String(waiting));
   document.title = `${waiting ? `(${waiting}) ` : ""}orkas console`;
 });
-addEventListener("hashchange", () => show().then(() => main.focus({ preventScroll: true }), scrollTo(0, 0)));
-guardButtons(main);
+addEventListener("hashchange", show);
+guardButtons(document.querySelector("main"));
 show();

@@ -1,4 +1,5 @@
-import { get, post } from "./api.js";
+import { post } from "./api.js";
+import { liveView } from "./changes.js";
 import { button, empty, fill, form, h, heading, problem, tag, time } from "./dom.js";
 
 const STALE = "That has been changed meanwhile, so nothing was saved. Your text now has those changes. Look, and save again.";
@@ -7,21 +8,21 @@ const STALE = "That has been changed meanwhile, so nothing was saved. Your text 
 const drafts = new Map();
 addEventListener("beforeunload", (event) => drafts.size > 0 && event.preventDefault());
 
-export async function memory({ thenReload }) {
-  const { enabled, evolves, parts, changes } = await get("memory");
-  const toggle = button(enabled ? "Turn off" : "Turn on", () => thenReload(post("memory/switch", { enabled: !enabled })),
-    { tone: enabled ? "plain" : "primary" });
+export const memory = () => liveView("memory", {}, pageOf)[0];
+
+function pageOf({ enabled, evolves, parts, changes }, keep) {
+  const toggle = button(enabled ? "Turn off" : "Turn on", () => post("memory/switch", { enabled: !enabled }), { tone: enabled ? "plain" : "primary" });
   const about = enabled
     ? "Each line is an entry. It goes into agents' prompts from their next turn."
     : "While it is off, agents keep no notes, and neither those nor your profile go to a model.";
   const titles = parts.map(titleOf);
   for (const [title, { part }] of drafts) if (!titles.includes(title)) parts.push(part);
   return [
-    heading(["Memory", enabled ? tag("on", "good") : tag("off")], about, toggle),
-    parts.map(editorOf),
+    keep("heading", enabled, () => heading(["Memory", enabled ? tag("on", "good") : tag("off")], about, toggle)),
+    parts.map((part) => keep(titleOf(part), null, () => editorOf(part)).showSaved(part)),
     h("h2", "What reflection has changed", evolves ? tag("on", "good") : tag("off")),
     changes.length
-      ? changes.map((change) => changeOf(change, thenReload))
+      ? changes.map((change) => keep(change.id, change, () => changeOf(change)))
       : empty("Nothing yet", "Agents can learn from your corrections, after ", h("code", "orkas reflect enable"), "."),
   ];
 }
@@ -53,14 +54,21 @@ function editorOf(saved) {
     if (part.is_stale) throw new Error(STALE);
     return part;
   };
-  describe();
-  return h("article.card", state, form("Save", save, text));
+  const card = h("article.card", state, form("Save", save, text));
+  /** Shows the file as it is now, unless the user has unsaved text, into which Save merges it. */
+  const showSaved = (now) => {
+    if (!drafts.has(title) && now.version !== saved.version) [part, text.value] = [now, now.text];
+    saved = now;
+    describe();
+    return card;
+  };
+  return { showSaved };
 }
 
-function changeOf(change, thenReload) {
+function changeOf(change) {
   const lines = change.diff.map((line) => h({ "+": "ins", "-": "del" }[line[0]] ?? "span", `${line}\n`));
   return h("article.card",
     h("div.row.spread", h("p", h("span.who", change.agent), ", ", time(change.at), ". ", change.reason),
-      change.is_undone ? tag("undone") : button("Undo", () => thenReload(post("memory/undo", { id: change.id })))),
+      change.is_undone ? tag("undone") : button("Undo", () => post("memory/undo", { id: change.id }))),
     h("pre", lines));
 }

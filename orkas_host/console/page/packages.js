@@ -1,69 +1,50 @@
-import { get, post } from "./api.js";
-import { button, count, empty, field, fill, form, h, heading, link, notice, problem, tag } from "./dom.js";
-import { requestList } from "./requests.js";
+import { post } from "./api.js";
+import { liveView } from "./changes.js";
+import { button, empty, field, form, h, heading, link, problem, tag, textInput, wordsOf } from "./dom.js";
 import { secretsOf } from "./secrets.js";
 
 const MAX_NAMED = 24;
-const WORK = { update: "Looking for an update of", deps: "Working on the dependencies of" };
 
-// These outlast the page, since the user may go to the inbox to answer a change's question.
-const list = h("div.stack");
-const outcome = h("div.stack", { role: "status" });
-
-export async function packages({ signal }) {
-  const reload = async (work) => {
-    try {
-      return await work;
-    } finally {
-      fill(list, listed(await get("packages"), act, reload));
-    }
-  };
-  const run = async (work, path, fields) => {
-    fill(outcome, h("p.working", work));
-    outcome.scrollIntoView({ block: "nearest" });
-    const { report, failure } = await reload(post(path, fields)).catch((error) => ({ failure: error.message }));
-    fill(outcome, report && h(failure ? "pre.report.partly" : "pre.report", report), failure && problem(failure));
-    if (failure && !outcome.isConnected) notice(`${work} has not gone through. Packages says why.`, true);
-  };
-  const act = (name, action) => run(`${WORK[action] ?? "Changing"} ${name}`, "packages/change", { name, action });
-
-  const source = h("input", { required: true, placeholder: "anthropics/skills", autocomplete: "off" });
-  const only = h("input", { placeholder: "All of them", autocomplete: "off" });
-  const install = () => run(`Installing ${source.value}`, "packages/install",
-    { source: source.value, skills: only.value.split(/[\s,]+/).filter(Boolean) });
-  await reload();
+export function packages() {
+  const [source, only] = [textInput("anthropics/skills", { required: true }), textInput("All of them")];
+  const install = () => post("packages/install", { source: source.value, skills: wordsOf(only) });
+  const [place] = liveView("packages", {}, ({ packages, problems }, keep) => [
+    problems.map(problem),
+    packages.map((each) => keep(each.name, each, () => cardOf(each, keep))),
+    !packages.length && !problems.length &&
+      empty("No packages yet", "Install one above, such as ", h("code", "anthropics/skills"), ", or a plugin from a ", link(["marketplaces"], "marketplace"), "."),
+  ]);
   return [
     heading("Packages", "Repos of skills and commands, which agents get everywhere. You are asked before anything of theirs is built or updated."),
     h("div.card.inline", form("Install", install, field("owner/repo, URL or path", source), field("Only these skills", only))),
-    requestList((request) => request.kind === "package" || (request.kind === "host" && request.call === "connect"), signal),
-    outcome,
-    list,
+    place,
   ];
 }
 
-function listed({ packages, problems }, act, reload) {
-  if (!packages.length && !problems.length) {
-    return empty("No packages yet", "Install one above, such as ", h("code", "anthropics/skills"), ".");
-  }
-  return [problems.map(problem), packages.map((each) => cardOf(each, act, reload))];
-}
-
-function cardOf(each, act, reload) {
-  const action = (label, name, options) => button(label, () => act(each.name, name), options);
-  const more = each.skills.length - MAX_NAMED;
+function cardOf(each, keep) {
+  const action = (label, action, options) => button(label, () => post("packages/change", { name: each.name, action }), options);
+  const skills = each.skills.map(skillOf);
+  const unready = each.skills.filter((skill) => skill.needs.length > 0).length;
   return h("article.card", { "aria-label": each.name },
     h("div.row.spread",
       h("h2", each.name, !each.enabled && tag("disabled"), each.is_pending && tag("dependencies missing", "warn")),
       h("div.row",
         each.is_pending && action("Install dependencies", "deps", { tone: "primary" }),
         action("Update", "update"),
-        each.can_roll_back && action("Roll back", "rollback"),
+        each.rollback && action(each.rollback, "rollback"),
         each.enabled ? action("Disable", "disable") : action("Enable", "enable"),
         action("Remove", "remove", { tone: "danger" }))),
-    h("p.muted.path", each.source, each.commit && ` at ${each.commit.slice(0, 8)}`),
-    h("div.row",
-      each.skills.slice(0, MAX_NAMED).map((name) => link(["skills", `${each.name}:${name}`], tag(name, "link"))),
-      more > 0 && h("span.muted", `and ${count(more, "more skill")}`),
-      each.commands.map((name) => h("code", `$ ${name}`))),
-    h("details", { open: each.secrets.length > 0 }, h("summary", "Secrets"), secretsOf(each.name, each.secrets, reload)));
+    h("p.muted.path", each.source, each.version && ` at ${each.version}`, unready > 0 && ` · ${unready} not ready yet`),
+    h("div.row", skills.slice(0, MAX_NAMED),
+      each.commands.map((name) => h("code", `$ ${name}`)),
+      each.connectors.map((id) => link(["connectors", id], tag(`server ${id}`, "link")))),
+    skills.length > MAX_NAMED && h("details", h("summary", `${skills.length - MAX_NAMED} more`), h("div.row", skills.slice(MAX_NAMED))),
+    keep(`secrets ${each.name}`, each.secrets, () =>
+      h("details", { open: each.secrets.length > 0 }, h("summary", "Secrets"), secretsOf(each.name, each.secrets))));
+}
+
+function skillOf({ id, name, kind, needs }) {
+  const node = link(["skills", id], tag({ skill: name, command: `/${name}` }[kind] ?? `${kind} ${name}`, needs.length ? "warn" : "link"));
+  node.title = needs.length ? `${id} needs ${needs.join(", ")}` : id;
+  return node;
 }

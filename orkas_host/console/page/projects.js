@@ -1,15 +1,14 @@
-import { get } from "./api.js";
+import { liveView } from "./changes.js";
 import { empty, h, heading, problem, table, tag } from "./dom.js";
 
 const TONES = { ready: "good", unusable: "plain" };
 
-export async function projects() {
-  const { projects } = await get("projects");
+export function projects() {
   const nothing = empty("No projects yet", "In a repo, run ", h("code", "orkas project install"), " or ",
     h("code", "orkas project add SOURCE"), ".");
   return [
     heading("Projects", "Only agents that work in a project get its parts. There they win over yours of the same name."),
-    h("div.stack", projects.length ? projects.map(cardOf) : nothing),
+    liveView("projects", {}, ({ projects }) => (projects.length ? projects.map(cardOf) : nothing))[0],
   ];
 }
 

@@ -1,47 +1,14 @@
-// The requests that wait, wherever a page shows some of them.
+// One request, with who asks above its arguments, and the question and the answers below them.
 
-import { post, watch } from "./api.js";
-import { button, field, fill, form, h, link, problem, tag, time } from "./dom.js";
+import { post } from "./api.js";
+import { button, field, fill, form, h, link, tag, time } from "./dom.js";
 import { hasJustMoved } from "./input-guard.js";
 
-const listeners = new Set();
-let latest = null;
-
-watch("inbox", {}, (update) => {
-  latest = update;
-  listeners.forEach((onUpdate) => onUpdate(update));
-}, { hiddenMs: 2000 });
-
-export function onRequests(onUpdate, signal) {
-  if (signal?.aborted) return;
-  listeners.add(onUpdate);
-  signal?.addEventListener("abort", () => listeners.delete(onUpdate));
-  if (latest) onUpdate(latest);
-}
-
-/** Returns a live list of requests. A card is never redrawn, so it keeps its focus and selection, and no other inherits them. */
-export function requestList(matches, signal, whenEmpty) {
-  const list = h("div.stack");
-  const state = h("div");
-  const cards = new Map();
-  onRequests((update) => {
-    const pending = (update.pending ?? []).filter(matches);
-    for (const [id, card] of cards) {
-      if (!pending.some((request) => request.id === id)) cards.delete(id) && card.remove();
-    }
-    for (const request of pending) {
-      if (!cards.has(request.id)) cards.set(request.id, list.appendChild(cardOf(request)));
-    }
-    fill(state, update.error ? whenEmpty && problem(update.error.message) : !pending.length && whenEmpty);
-  }, signal);
-  return h("div", state, list);
-}
-
-function cardOf(request) {
+export function requestCard(request) {
   const place = h("div");
   const answers = request.answers.map(({ key, label, answer, widely, form: fields }) => {
-    const tone = { o: "primary", y: "primary", d: "danger" }[key];
-    const send = (typed) => (card.focus(), post("inbox/answer", { id: request.id, answer, widely, typed }));
+    const tone = { o: request.is_destructive ? "plain" : "primary", y: "primary", d: "danger" }[key];
+    const send = (typed) => (card.focus(), post("requests/answer", { id: request.id, answer, widely, typed }));
     const showForm = () => fill(place, formOf(fields, request.kind === "input" ? "Send" : "Grant", send)).querySelector("input, select").focus();
     return button([label, h("kbd", { "aria-hidden": "true" }, key)], () => (fields.length ? showForm() : send({})), { tone, "aria-keyshortcuts": key });
   });
@@ -50,17 +17,20 @@ function cardOf(request) {
     const answer = answers.find((each) => each.getAttribute("aria-keyshortcuts") === event.key);
     if (answer && !hasJustMoved(answer)) answer.click();
   };
-  const who = request.agent === "user" ? "You" : request.agent;
-  const card = h("article.card.request", { tabindex: 0, "aria-label": `Request of ${request.agent}`, onkeydown },
+  const [verb, ...rest] = request.action.split(" ");
+  const action = verb !== "calls" ? ` ${request.action}` : [request.agent === "user" ? " run " : " calls ", h("code", rest.join(" "))];
+  const given = request.arguments.map(({ name, size, value }) => [h("dt", name, size && h("small", size)), h("dd", h("pre", value))]);
+  const card = h(`article.card.request${request.is_destructive ? ".destructive" : ""}`,
+    { tabindex: 0, "aria-label": `Request of ${request.agent}`, onkeydown },
     h("div.row.spread",
-      h("h2", h("span.who", who), request.agent === "user" ? " run " : " calls ", h("code", request.call)),
-      tag(request.kind, "warn")),
-    h("p.muted", `In ${request.workspace}`,
-      request.conversation && [" · ", link(["conversations", request.conversation], "its conversation")],
-      request.expires_at && [" · waits until ", time(request.expires_at)]),
-    request.arguments.length > 0 &&
-      h("dl", request.arguments.map(([name, value]) => [h("dt", name), h("dd", h("pre", value))])),
-    request.details.length > 0 && h("pre.details", request.details.join("\n")),
+      h("h2", h("span.who", request.agent === "user" ? "You" : request.agent), action),
+      request.is_destructive && tag("destructive", "bad"), tag(request.kind, "warn")),
+    h("div.about.stack", { tabindex: 0 },
+      given.length > 0 && h("dl", given),
+      request.details.length > 0 && h("pre.details", request.details.join("\n")),
+      h("p.muted", `In ${request.workspace}`,
+        request.conversation && [" · ", link(["conversations", request.conversation], "its conversation")],
+        request.expires_at && [" · waits until ", time(request.expires_at)])),
     request.questions.map((question) => h("p.question", question)),
     h("div.row", answers), place);
   return card;
@@ -90,5 +60,7 @@ addEventListener("keydown", (event) => {
   if (!step || event.ctrlKey || event.metaKey || event.target.closest("input, textarea, select")) return;
   const cards = [...document.querySelectorAll(".request")];
   const at = cards.findIndex((card) => card.contains(document.activeElement));
-  cards[at < 0 ? 0 : at + step]?.focus();
+  const next = cards[at < 0 ? 0 : at + step];
+  if (next && !next.closest("details").open) next.closest("details").open = true;
+  next?.focus();
 });

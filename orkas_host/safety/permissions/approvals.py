@@ -133,6 +133,12 @@ class Approvals:
         self.release_granted()
         return grants
 
+    def refuse(self, id: str, by: str, reason: str) -> None:
+        """End a request on the host's own account, and tell its caller why."""
+        with locked(self._folders.locks / "approvals"):
+            if not self._send(id, Decision(False, by, reason)):
+                self.remove(id)
+
     def release_granted(self) -> None:
         """Let through the requests that a new grant has answered."""
         with locked(self._folders.locks / "approvals"):

@@ -14,8 +14,7 @@ from orkas_host.base.locks import locked
 from orkas_host.base.paths import identity_of
 from orkas_host.base.stored import read_stored, write_stored
 from orkas_host.base.typed_json import parse_as
-from orkas_host.safety.permissions.approval_request import ApprovalRequest
-from orkas_host.safety.permissions.approvals import FORMAT, Approvals
+from orkas_host.safety.permissions.approvals import FORMAT
 from orkas_host.safety.permissions.file_requests import ChangeOrigin, ask_about_change
 from orkas_host.safety.sandbox.comparison import Comparison
 from orkas_host.safety.sandbox.paths import Access, PathRules
@@ -71,12 +70,6 @@ def ask_about_interrupted(folders: Folders) -> None:
                 _delete(file)
             except OrkasError as error:
                 write_diagnostic(folders, "permissions", str(error))
-
-
-def pending_requests(folders: Folders) -> list[ApprovalRequest]:
-    """Return the requests that wait for the user, with those that a killed host could not post."""
-    ask_about_interrupted(folders)
-    return Approvals(folders).pending()
 
 
 def _delete(file: Path) -> None:

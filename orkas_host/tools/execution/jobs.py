@@ -1,6 +1,8 @@
 """A run's jobs: what its calls have started in the background, or have left running."""
 
 import json
+import os
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,6 +40,9 @@ class Job:
     remarks: Callable[[], list[str]] = list
     """This returns what its proxy has refused since the last time."""
     id: str = ""
+    key: str = field(default_factory=lambda: os.urandom(4).hex())
+    """Unlike the id, this is unique among all runs."""
+    started_at: float = field(default_factory=time.time)
     log: JobLog = field(init=False)
     report: str | None = None
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)

@@ -121,7 +121,8 @@ def with_release(name: str, before: Package | None, release: Release, staged: Pa
     is_unbuilt = old.needs_build and environment is None
     previous = old.previous if is_unbuilt and old.previous and old.previous.was_usable else old.release
     record = with_added(
-        replace(old, release=release, previous=previous if previous.version else None), old.added
+        replace(old, release=release, previous=previous if previous.version else None, is_rolled_back=False),
+        old.added,
     )
     return PackageChange(name, before, record, staged, can_defer_build=is_unbuilt)
 

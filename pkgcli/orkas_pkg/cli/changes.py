@@ -5,6 +5,7 @@ import click
 from orkas_host.base.terminal import Report, prints_report
 from orkas_pkg.cli import options, outcomes
 from orkas_pkg.cli import reports as package_reports
+from orkas_pkg.cli.recording import recorded
 from orkas_pkg.install import install
 from orkas_pkg.releases import typed_spec
 
@@ -18,6 +19,7 @@ from orkas_pkg.releases import typed_spec
 @options.yes
 @options.no_deps
 @prints_report
+@recorded
 def install_command(
     source: str,
     name: str | None,
@@ -46,6 +48,7 @@ def install_command(
 @options.package
 @options.yes
 @prints_report
+@recorded
 def enable(name: str, yes: bool) -> Report:
     """Bring back a disabled package's skills and commands.
 
@@ -61,6 +64,7 @@ def enable(name: str, yes: bool) -> Report:
 @click.command()
 @options.package
 @prints_report
+@recorded
 def disable(name: str) -> Report:
     """Hide a package's skills and commands, and keep its files.
 
@@ -97,6 +101,7 @@ def alias_command(name: str, command: str, alias: str, force: bool) -> Report:
 @options.package
 @options.yes
 @prints_report
+@recorded
 def remove(name: str, yes: bool) -> Report:
     """Remove a package. Files that you changed or added in it are saved, and it says where.
 

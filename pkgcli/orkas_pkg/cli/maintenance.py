@@ -15,6 +15,7 @@ from orkas_host.packages.registry import Package, Registry
 from orkas_pkg import backup, lockfile
 from orkas_pkg import sync as syncing
 from orkas_pkg.cli import options, outcomes
+from orkas_pkg.cli.recording import recorded
 from orkas_pkg.cli.skill_deps import prepare_skills, remove_from_skills
 from orkas_pkg.dependencies import install_dependencies
 from orkas_pkg.doctor import Doctor
@@ -38,6 +39,7 @@ _lock_file = click.argument(
 @click.option("--rebuild", is_flag=True, help="Reinstall everything, at the newest allowed versions.")
 @options.yes
 @prints_report
+@recorded
 def deps(
     name: str,
     skills: tuple[str, ...],
@@ -103,6 +105,7 @@ def outdated(names: tuple[str, ...]) -> Report:
 @options.yes
 @options.no_deps
 @prints_report
+@recorded
 def update(
     names: tuple[str, ...], ref: str | None, dry_run: bool, force: bool, yes: bool, no_deps: bool
 ) -> Report:
@@ -131,6 +134,7 @@ def update(
 @options.yes
 @options.no_deps
 @prints_report
+@recorded
 def rollback(name: str, yes: bool, no_deps: bool) -> Report:
     """Go back to the version before the last update. A second rollback undoes the first.
 
@@ -138,7 +142,10 @@ def rollback(name: str, yes: bool, no_deps: bool) -> Report:
     Example: orkas pkg rollback files-to-prompt
     """
     context = options.current_context(yes=yes, no_deps=no_deps)
-    return outcomes.moved(context, Updates(context).roll_back(name), "Rolled back")
+    result = Updates(context).roll_back(name)
+    return outcomes.moved(
+        context, result, f"Rolled {'back' if result.package.record.is_rolled_back else 'forward'}"
+    )
 
 
 @click.command()

@@ -10,6 +10,7 @@ from orkas_host.base.terminal import CONTEXT_SETTINGS, Report, format_table, pri
 from orkas_host.base.text import pluralize
 from orkas_host.packages.registry import Registry
 from orkas_pkg.cli import options
+from orkas_pkg.cli.recording import recorded
 from orkas_pkg.markets.listing import Market
 from orkas_pkg.markets.store import Markets
 from orkas_pkg.sources.parse import parse
@@ -32,6 +33,7 @@ def market() -> None:
 @click.option("--ref", help="Read this branch, tag or commit, not the default branch.")
 @options.yes
 @prints_report
+@recorded
 def add(source: str, name: str | None, ref: str | None, yes: bool) -> Report:
     """Add the marketplace in SOURCE, which is owner/repo on GitHub, a git URL or a path.
 
@@ -44,6 +46,7 @@ def add(source: str, name: str | None, ref: str | None, yes: bool) -> Report:
 @market.command()
 @click.argument("name", required=False)
 @prints_report
+@recorded
 def update(name: str | None) -> Report:
     """Refresh the plugin list of one marketplace, or of all. `orkas pkg update` updates installed plugins.
 
@@ -118,6 +121,7 @@ def search(query: tuple[str, ...], limit: int | None) -> Report:
 @options.yes
 @options.no_deps
 @prints_report
+@recorded
 def install_command(
     plugin: str, name: str | None, aliases: dict[str, str], yes: bool, no_deps: bool
 ) -> Report:
@@ -139,6 +143,7 @@ def install_command(
 @click.argument("name")
 @options.yes
 @prints_report
+@recorded
 def remove(name: str, yes: bool) -> Report:
     """Remove the marketplace or the plugin NAME. A marketplace's installed plugins stay.
 

@@ -1,6 +1,7 @@
 """The requests that wait for the user."""
 
 import json
+import re
 from typing import Any
 
 from orkas_host.base.text import escape_invisible
@@ -10,7 +11,9 @@ from orkas_host.rendering import approval_requests
 from orkas_host.safety.permissions.approval_request import ApprovalRequest
 from orkas_host.safety.permissions.approvals import Answer
 from orkas_host.safety.permissions.forms import FormField, fields_of
-from orkas_host.safety.process.unsupervised import pending_requests
+from orkas_host.safety.permissions.tool_sets import DESTRUCTIVE
+
+_LOOKS_LIKE_JSON = re.compile(r"""^([-\d"\[{\s]|(true|false|null|NaN|Infinity)?$)|\s$""")
 
 
 def watch(context: RequestContext) -> Poll:
@@ -18,7 +21,9 @@ def watch(context: RequestContext) -> Poll:
 
     def poll() -> Fields:
         nonlocal shown
-        pending = {(request.id, request.asked_at): request for request in pending_requests(context.folders)}
+        pending = {
+            (request.id, request.asked_at): request for request in approvals.pending_requests(context.folders)
+        }
         shown = {key: shown.get(key) or _card(each) for key, each in pending.items()}
         return {"pending": [*shown.values()]}
 
@@ -49,11 +54,12 @@ def _card(request: ApprovalRequest) -> Fields:
         "id": request.id,
         "kind": request.kind,
         "agent": approval_requests.requester(request),
-        "call": escape_invisible(approval_requests.call_name(request)),
+        "action": escape_invisible(approval_requests.action_of(request)),
+        "is_destructive": _is_destructive(request),
         "workspace": escape_invisible(request.workspace),
         "conversation": request.conversation,
         "expires_at": request.expires_at,
-        "arguments": [[escape_invisible(name), _shown(value)] for name, value in arguments.items()],
+        "arguments": [_argument(name, value) for name, value in arguments.items()],
         "details": [*map(escape_invisible, approval_requests.details_of(request))],
         "questions": [escape_invisible(permission.question) for permission in request.needs],
         "answers": [
@@ -73,10 +79,18 @@ def _field(field: FormField) -> Fields:
     }
 
 
-def _shown(value: Any) -> str:
-    is_plain = isinstance(value, str) and value and value == value.strip(" ")
-    text = value if is_plain else json.dumps(value, ensure_ascii=False, indent=2)
-    return "\n".join(map(escape_invisible, text.split("\n")))
+def _is_destructive(request: ApprovalRequest) -> bool:
+    declared = (need.tool_groups.get(request.targets.get("tool", "")) for need in request.needs)
+    return DESTRUCTIVE in declared or request.targets.get("class") == "destructive"
 
 
-ROUTES: Routes = {"WATCH /inbox": watch, "POST /inbox/answer": answer}
+def _argument(name: str, value: Any) -> Fields:
+    """A text is shown as it is, unless it could be taken for another value, as "123" could."""
+    has_lines = isinstance(value, str) and "\n" in value
+    is_plain = has_lines or (isinstance(value, str) and not _LOOKS_LIKE_JSON.search(value))
+    lines = (value if is_plain else json.dumps(value, ensure_ascii=False, indent=2)).split("\n")
+    size = f"{'text, ' if has_lines else ''}{len(lines):,} lines" if len(lines) > 1 else ""
+    return {"name": escape_invisible(name), "size": size, "value": "\n".join(map(escape_invisible, lines))}
+
+
+ROUTES: Routes = {"WATCH /requests": watch, "POST /requests/answer": answer}
