@@ -74,7 +74,8 @@ class ConnectorAccess:
                     resolve_connector, self.connectors, summary.id, self.run, self._environment
                 )
             except OrkasError as error:
-                ServerHealth(self.connectors.folders, summary.id).record(summary.revision, error)
+                if not self.connectors.vault.has_unknown_secrets:  # A locked vault is not the server's fault.
+                    ServerHealth(self.connectors.folders, summary.id).record(summary.revision, error)
                 raise
             self._resolved[summary.id] = known
         return known

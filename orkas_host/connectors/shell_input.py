@@ -9,18 +9,19 @@ from orkas_host.connectors.placeholders import add_braces
 
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _PART = re.compile(
-    r"""(?P<literal>'[^']*'|\\.|\$\{[^}]*\})|(?P<comment>(?<!\S)#.*)|(?P<operator>&&|[;|<>\n]|(?<!\S)&)"""
-    r"""|"(?:\\[\s\S]|[^"\\])*"|\$\w+"""
+    r"""(?P<literal>'[^']*'|\\.|\$\{[^}]*\})|(?P<ignored>(?<!\S)#.*|\\\n)"""
+    r"""|(?P<operator>&&|\$\(|[;|<>`\n]|(?<!\S)&)|"(?:\\[\s\S]|[^"\\])*"|\$\w+"""
 )
-_NEEDS_A_SHELL = "It has several commands, a pipe or a redirection. Put those in sh -c '...'."
+_LINE = re.compile(r"""[ \t]*#.*|(?:'[^']*'|"(?:\\[\s\S]|[^"\\])*"|\\[\s\S]|.)+""")
+_SUBSTITUTION = re.compile(r"(?<!\\)(\$\(|`)")
 
 
 def split_command(text: str) -> tuple[list[str], tuple[str, ...]]:
     """Return the `NAME=VALUE` words that lead or precede a command, and the command's own words."""
-    *earlier, last = _commands_in(text.replace("\\\n", "")) or [[]]
+    *earlier, last = _commands_in(text) or [[]]
     assignments = [word for words in earlier for word in _without_export(words)]
     if not all(map(_ASSIGNMENT.match, assignments)):
-        raise OrkasError("bad_connector", f"The command cannot be used. {_NEEDS_A_SHELL}")
+        raise _needs_a_shell()
     leading = [*takewhile(_ASSIGNMENT.match, last)]
     return [*assignments, *leading], tuple(last[len(leading) :])
 
@@ -28,7 +29,7 @@ def split_command(text: str) -> tuple[list[str], tuple[str, ...]]:
 def split_variables(text: str) -> list[str]:
     """Return `NAME=VALUE` or `NAME` for each variable. An unquoted value may have spaces, or be JSON."""
     found = []
-    for line in filter(None, map(str.strip, text.splitlines())):
+    for line in filter(None, map(str.strip, _LINE.findall(text))):
         line = re.sub(r"^export\s+", "", line)
         if re.match(r"""\w+\s*=\s*[{\[]""", line):
             found.append(re.sub(r"\s*=\s*", "=", line, count=1))
@@ -47,7 +48,7 @@ def _commands_in(text: str) -> list[list[str]]:
     commands, start = [], 0
     for part in (each for each in _PART.finditer(text) if each["operator"]):
         if part[0] not in ("&&", ";", "\n"):
-            raise OrkasError("bad_connector", f"The command cannot be used. {_NEEDS_A_SHELL}")
+            raise _needs_a_shell()
         commands.append(text[start : part.start()])
         start = part.end()
     return [*filter(None, map(_words_in, [*commands, text[start:]]))]
@@ -57,7 +58,11 @@ def _words_in(text: str) -> list[str]:
     """Remove quotes and comments, and make a placeholder of each variable that a shell would fill in."""
 
     def rewritten(part: re.Match[str]) -> str:
-        return "" if part["comment"] else part[0] if part["literal"] else add_braces(part[0], anywhere=True)
+        if part["literal"] or part["ignored"]:
+            return part["literal"] or ""
+        if _SUBSTITUTION.search(part[0]):
+            raise _needs_a_shell()
+        return add_braces(part[0], anywhere=True)
 
     try:
         return shlex.split(_PART.sub(rewritten, text))
@@ -65,3 +70,8 @@ def _words_in(text: str) -> list[str]:
         raise OrkasError(
             "bad_connector", f"That cannot be read as a shell would: {str(error).lower()}."
         ) from error
+
+
+def _needs_a_shell() -> OrkasError:
+    problem = "That has several commands, a pipe, a redirection or a command's output."
+    return OrkasError("bad_connector", f"{problem} Put those in sh -c '...'.")

@@ -57,7 +57,7 @@ class RequestContext:
 
     @property
     def connectors(self) -> Connectors:
-        return Connectors(self.folders, Vault(self.folders, os.environ))
+        return Connectors(self.folders, Vault(self.folders, os.environ), workspace=self.workspace)
 
     @cached_property
     def skills(self) -> SkillCache[Tier]:

@@ -15,7 +15,7 @@ from orkas_host.safety.permissions.rules import PolicyRule
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.tools.signatures import ALL_SIGNATURES, CALL_CONNECTOR_TOOL
 
-Verdict = Literal["allowed", "asks", "denied"]
+Verdict = Literal["allowed", "asks", "denied", "disabled"]
 
 UNLISTED = "any tool that is not destructive"
 """This stands for the tools of a connector that has not listed them yet."""
@@ -29,13 +29,18 @@ class ToolRights:
 
 
 def rights_of(connectors: Connectors, run: Run) -> dict[str, list[ToolRights]]:
-    """Return the rights to each enabled connector, by its id, for a call that has no arguments."""
+    """Return the rights to each connector, by its id, for a call that has no arguments."""
     policy = Policy(connectors.folders, run, ALL_SIGNATURES)
-    listed = {each.id for each in Connectors(connectors.folders, connectors.vault, run.agent).all()}
+    listed = {
+        each.id
+        for each in Connectors(connectors.folders, connectors.vault, run.agent, workspace=run.workspace).all()
+    }
     rules, rights = policy.rules(), {}
-    for summary in (each for each in connectors.all() if each.enabled):
+    for summary in connectors.all():
         tools = _tools_of(connectors, summary)
-        if summary.id not in listed or not policy.is_on_allow_list(CALL_CONNECTOR_TOOL.name):
+        if not summary.enabled:
+            rights[summary.id] = [ToolRights("disabled", "", [*tools.tools])]
+        elif summary.id not in listed or not policy.is_on_allow_list(CALL_CONNECTOR_TOOL.name):
             rights[summary.id] = [ToolRights("denied", "its allow-list", [*tools.tools])]
         else:
             rights[summary.id] = _decided(policy, rules, summary, tools)

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.cheap
     ("text", "variables", "words"),
     [
         ('MODE="fast lane" serve a=b', ["MODE=fast lane"], ("serve", "a=b")),
+        ("export A=1\nsh -c 'a\\\nb'", ["A=1"], ("sh", "-c", "a\\\nb")),
         ("export A=1 B=2; serve", ["A=1", "B=2"], ("serve",)),
         ("export A=1 && serve \\\n  --fast # my notes", ["A=1"], ("serve", "--fast")),
         (
@@ -34,6 +35,8 @@ def test_a_command_is_split_as_by_a_shell(text, variables, words):
     ("text", "cause"),
     [
         ("cd app && serve", "sh -c"),
+        ("serve $(cat a)", "sh -c"),
+        ('serve "`cat a`"', "sh -c"),
         ("serve | tee", "sh -c"),
         ("serve 2>log", "sh -c"),
         ("serve 'a", "quotation"),
@@ -50,6 +53,7 @@ def test_what_needs_a_shell_says_so(text, cause):
         ('export A="x y";\r\n\r\n# Why\r\nB=2 # two', ["A=x y", "B=2"]),
         ("A = 1\nB=two words\nC=1 D=2\nPASSED_ON", ["A=1", "B=two words", "C=1", "D=2", "PASSED_ON"]),
         ('HEADERS={"a": "b c"}', ['HEADERS={"a": "b c"}']),
+        ("# It's mine\nA='{\n  1\n}'\nB='$ECRET $(a)'", ["A={\n  1\n}", "B=$ECRET $(a)"]),
         ("KEY=a#b=c", ["KEY=a#b=c"]),
     ],
 )

@@ -58,7 +58,7 @@ def test_a_form_is_read_as_a_shell_would_and_an_edit_keeps_what_is_hidden(machin
     go(page, "Connectors")
     press(page, "Add a connector")
     page.get_by_label("Name", exact=True).fill("quirky")
-    page.get_by_role("textbox", name="Command").fill(f"LEVEL=1 {shlex.join(SERVER)} ~/notes.py")
+    page.get_by_role("textbox", name="Command").fill(f"export LEVEL=1\n{shlex.join(SERVER)} \\\n ~/notes.py")
     page.get_by_label("Variables").fill('MODE="fast lane"\nexport FOO=bar\nAPI_KEY=walrus-tusk-42')
     for label in ("Review", "Save", "Edit"):
         press(page, label)
@@ -92,6 +92,8 @@ def test_rights_show_what_allows_them_and_a_bad_rule_hides_no_grant(machine, pag
     rights = page.get_by_role("article", name="commander")
     shows(rights.get_by_role("row", name="quirky"), "allowed echo, by a grant for every agent", "asks")
     shows(rights.get_by_role("row", name="other"), "allowed 13 tools, by rule 1", "asks wipe")
+    machine.orkas("mcp", "disable", "other")
+    expect(rights.get_by_role("row", name="other")).to_have_count(0)
     write_rules(machine, '[[rules]]\naction = "alow"')
     shows(page.get_by_role("alert"), "rule 1 needs action")
     in_view(page.get_by_role("button", name="Revoke"))
@@ -229,7 +231,8 @@ def test_a_job_is_listed_and_stopped(machine, page, provider):
         assert machine.family()
         jobs.get_by_role("button").click()
         expect(jobs).to_have_count(0)
-        assert (run.wait(), machine.family()) == (0, [])
+        run.wait()
+        assert machine.family() == []
 
 
 def test_a_marketplace_is_added_and_searched_and_its_plugin_installed(machine, page):

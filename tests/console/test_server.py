@@ -121,6 +121,34 @@ def test_a_connector_is_saved_only_as_it_was_shown(machine, url):
     assert machine.json("mcp", "list")["connectors"] == []
 
 
+def save_edit(url, form):
+    if "error" in (preview := ask("POST", f"{url}api/connectors/preview", json={"form": form}).json()):
+        return preview
+    return ask("POST", f"{url}api/connectors/add", json={"form": form, "shown": preview["lines"]}).json()
+
+
+def test_an_edit_keeps_what_was_not_touched_and_undoes_no_later_change(machine, url):
+    machine.orkas("mcp", "add", "x", "--env", "MAP={\n 1\n}", "--", "sh", "-c", "cd /\nexec true")
+    before, form = (
+        machine.json("mcp", "show", "x"),
+        ask("GET", f"{url}api/connectors/form?id=x").json()["form"],
+    )
+    assert (save_edit(url, form)["id"], machine.json("mcp", "show", "x")) == ("custom-x", before)
+    machine.orkas("mcp", "edit", "x", "--env", "B=2")
+    assert "changed meanwhile" in save_edit(url, form)["error"]["message"]
+
+
+def test_a_locked_vault_is_a_fault_of_its_own(machine):
+    machine.env["ORKAS_PASSPHRASE"] = "a long passphrase"
+    add(machine)
+    machine.orkas("service", "stop")
+    del machine.env["ORKAS_PASSPHRASE"]
+    machine.orkas("mcp", "call", "quirky", "echo", status=1)
+    with running_console(machine) as url:
+        [fault] = ask("GET", f"{url}api/overview").json()["faults"]
+    assert "cannot open the vault" in fault["text"]
+
+
 def test_a_secret_that_was_stored_after_the_start_is_masked_too(machine, url):
     machine.orkas("memory", "edit", "--stdin", stdin="Likes the word walrus-tusk-42")
     add(machine, options=["--env", "API_KEY=walrus-tusk-42"])
@@ -247,6 +275,8 @@ def test_each_change_of_a_package_has_an_outcome_without_secrets(machine, url):
     status, text = outcome_of(url, "change", name="walrus-tusk", action="disable")
     assert (status, "[secret]" in text, "walrus" in text) == ("failed", True, False)
     assert outcome_of(url, "install", source="")[0] == "failed"
+    outcome_of(url, "install", source="ftp://me:sesame@127.0.0.1:1/x.git?token=sesame")
+    assert not any("sesame" in file.read_text() for file in machine.folders.operations.iterdir())
 
 
 def test_a_private_skill_that_would_not_load_is_not_saved(machine, url):

@@ -149,7 +149,9 @@ def test_rights_can_be_taken_away_on_a_full_disk(machine, fill, has_spares):
         for file in () if has_spares else machine.folders.data.glob("*.spare.json"):
             file.unlink()
         fill()
-        assert httpx2.post(f"{url}api/grants/revoke", json={"id": first}, trust_env=False).status_code == 200
+        assert (
+            httpx2.post(f"{url}api/grants/revoke", json={"ids": [first]}, trust_env=False).status_code == 200
+        )
     commands = [f"grants revoke {second}", "mcp disable quirky", "secret remove PW", "secret remove KEY"]
     for command in (*commands, "mcp remove other", "mcp remove quirky"):
         fill()

@@ -3,8 +3,10 @@
 import os
 import shlex
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from urllib.parse import urlsplit
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.masking import MASK
@@ -30,13 +32,17 @@ class ConnectorForm:
     command: str = ""
     url: str = ""
     is_from_catalogue: bool = False
-    is_edit: bool = False
-    """An edit keeps whatever the form has no field for."""
+    revision: str | None = None
+    """An edit is of this revision, and keeps whatever the form has no field for."""
     lines: str = ""
     """These are a local server's variables or a remote server's headers, one on each line."""
     hosts: str = ""
     paths: str = ""
     secrets: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_edit(self) -> bool:
+        return self.revision is not None
 
 
 def blank_or_filled(context: RequestContext, id: str = "") -> Fields:
@@ -48,11 +54,12 @@ def blank_or_filled(context: RequestContext, id: str = "") -> Fields:
     if not id:
         return {"catalogue": entries}
     id = context.connectors.find(id).id
-    shown = redacted(context.connectors.open(id).stored.config)
+    shown = redacted((connector := context.connectors.open(id)).stored.config)
     lines = [f"{name}={shlex.quote(value)}" for name, value in shown.env.items()]
     lines += [f"{name}: {value}" for name, value in shown.headers.items()]
     form = ConnectorForm(Name(id), shlex.join(shown.command), shown.url, lines="\n".join(lines))
     form = replace(form, hosts=" ".join(shown.hosts), paths="\n".join(shown.allow))
+    form = replace(form, revision=Name(connector.revision))
     return {"form": vars(form), "has_own_command": id.startswith(CUSTOM_CONNECTOR_PREFIX)}
 
 
@@ -63,6 +70,7 @@ def preview(context: RequestContext, form: ConnectorForm) -> Fields:
         "lines": describe_config(config),
         "replaces": bool(context.connectors.summary(id)),
         "advice": [
+            *_confinement_of(config),
             *filter(None, [connector_changes.describe_loss(context.connectors, id, config)]),
             *user_input.config_warnings(id, config),
             *_warnings(form),
@@ -84,6 +92,21 @@ def save(context: RequestContext, form: ConnectorForm, shown: tuple[str, ...]) -
     return {"id": Name(id), "said": " ".join([f"Saved {id}.", *_warnings(form)])}
 
 
+def _confinement_of(config: ConnectorConfig) -> list[str]:
+    if config.url or config.unconfined:
+        return []
+    hosts = "any other host" if config.hosts else "any host"
+    return [f"It will run with your workspace, and ask before it connects to {hosts}."]
+
+
+def _stored_config(context: RequestContext, id: str, form: ConnectorForm) -> ConnectorConfig:
+    if (connector := context.connectors.open(id)).revision != form.revision:
+        raise OrkasError(
+            "changed", f"{id} has been changed meanwhile, so nothing was saved. Reload the page."
+        )
+    return connector.stored.config
+
+
 def _warnings(form: ConnectorForm) -> list[str]:
     return [line for name, value in form.secrets.items() for line in masking_warnings(name, value)]
 
@@ -91,7 +114,7 @@ def _warnings(form: ConnectorForm) -> list[str]:
 def _parse_form(context: RequestContext, form: ConnectorForm) -> tuple[str, ConnectorConfig]:
     """Return the id and config. A secret becomes a placeholder's value, so that no preview shows it."""
     id = context.connectors.find(form.name).id if form.is_edit else form.name
-    old = context.connectors.open(id).stored.config if form.is_edit else _NEW
+    old = _stored_config(context, id, form) if form.is_edit else _NEW
     if form.url:
         id, config = id if form.is_edit else custom_id(id), _remote_config(form, old)
     else:
@@ -122,14 +145,26 @@ def _remote_config(form: ConnectorForm, old: ConnectorConfig) -> ConnectorConfig
     typed = dict(user_input.parse_header(line) for line in form.lines.splitlines() if line.strip())
     headers = _with_hidden_values(typed, shown.headers, old.headers)
     if (url := _unmasked(form.url.strip(), shown.url, old.url)) != old.url:
-        old = replace(old, transport=transport_of(url), url=url, allow_http=False)
+        is_same_host = _host_of(url) == _host_of(old.url)
+        old = replace(old, transport=transport_of(url), url=url, allow_http=old.allow_http and is_same_host)
     return replace(old, headers=headers)
+
+
+def _host_of(url: str) -> str | None:
+    with suppress(ValueError):
+        return urlsplit(url).hostname
+    return None
+
+
+def _variable(text: str) -> tuple[str, str]:
+    """The value has been read as a shell would, so a `$` that is left in it was quoted."""
+    return user_input.parse_variable(text) if "=" not in text else text.partition("=")[::2]
 
 
 def _local_config(form: ConnectorForm, old: ConnectorConfig) -> ConnectorConfig:
     shown = redacted(old)
     assignments, words = shell_input.split_command(form.command)
-    typed = dict(map(user_input.parse_variable, [*shell_input.split_variables(form.lines), *assignments]))
+    typed = dict(map(_variable, [*shell_input.split_variables(form.lines), *assignments]))
     env = _with_hidden_values(typed, shown.env, old.env)
     config = replace(
         old,

@@ -41,13 +41,14 @@ def watch(context: RequestContext, id: str) -> Poll:
             items += _items(renderer, event) if renderer.apply(event) else ()
         first, count, room = count, count + len(items), renderer.room
         members, busy = (actor for actor in room.actors.values() if not actor.is_hidden), renderer.busy_actors
+        is_open = (summary := store.summary(id)).status != "interrupted"
         return {
-            **asdict(store.summary(id)),
+            **asdict(summary),
             "first": first,
             "items": items,
             "streamed": [_reply(each, streamed[each.id]) for each in busy if streamed.get(each.id)],
             "floor": room.actors[room.floor].name,
-            "members": [{"name": actor.name, "is_busy": actor.is_busy} for actor in members],
+            "members": [{"name": actor.name, "is_busy": is_open and actor.is_busy} for actor in members],
             "running": [f"{each.name}: {title}" for each in busy for title in renderer.running_titles(each)],
             "can_be_stopped": any(actor.can_be_stopped for actor in room.actors.values()),
         }

@@ -14,19 +14,15 @@ from orkas_host.safety.process.spawn import start_pkg
 from orkas_host.tools.execution.capture import capture
 from orkas_host.tools.execution.outputs import SavedOutputs
 
-MAX_SHOWN = 5
-
 _USAGE_ERROR = 2
 
 
 def listing(context: RequestContext) -> Fields:
-    found = OperationLog(context.folders).all()
-    shown = (each for at, each in enumerate(found) if at < MAX_SHOWN or each.status == "running")
-    return {"operations": [*map(asdict, shown)]}
+    return {"operations": [*map(asdict, OperationLog(context.folders).all())]}
 
 
-def dismiss(context: RequestContext, id: str) -> Fields:
-    OperationLog(context.folders).remove(lambda each: each.id == id)
+def dismiss(context: RequestContext, ids: tuple[str, ...]) -> Fields:
+    OperationLog(context.folders).remove(lambda each: each.id in ids)
     return {}
 
 

@@ -81,6 +81,11 @@ def _faults_of_rights(context: RequestContext) -> Iterator[Fault]:
 
 
 def _faults_of_connectors(context: RequestContext) -> Iterator[Fault]:
+    if context.connectors.vault.has_unknown_secrets:
+        advice = (
+            "Run `orkas secret unlock` for your agents, and start the console in a terminal, where it asks."
+        )
+        yield f"The console cannot open the vault. {advice}", ()
     for each in context.connectors.all():
         if each.enabled and (failure := ServerHealth(context.folders, each.id).failure(each.revision)):
             yield failure.partition("\n")[0], ("connectors", each.id)

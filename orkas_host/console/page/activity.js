@@ -10,6 +10,9 @@ const TONES = { running: "link", done: "good", failed: "bad", interrupted: "warn
 const place = document.getElementById("activity");
 const [summary, requestList, operationList] = [h("summary"), h("div.stack"), h("div.stack")];
 const folder = h("details.waiting", summary, requestList);
+const [olderSummary, olderList] = [h("summary"), h("div.stack")];
+const dismissAll = button("Dismiss all", () => post("operations/dismiss", { ids: operations.map((each) => each.id) }), { tone: "quiet" });
+const older = h("details", olderSummary, h("p", dismissAll), olderList);
 const nothing = empty("Nothing is waiting", "When an agent needs your consent, its request appears here, and below every other page.");
 /** A card is never redrawn, so it keeps its focus and selection, and no other inherits them. */
 const cards = new Map();
@@ -39,7 +42,11 @@ function draw() {
   const cardFor = (key, build) => (used.add(key), cards.get(key) ?? cards.set(key, build()).get(key));
   const first = requestList.firstChild;
   fill(requestList, ordered.map((request) => cardFor(request.id, () => requestCard(request))));
-  fill(operationList, operations.map((each) => cardFor(`${each.id} ${each.status}`, () => operationCard(each))));
+  const cardsOf = (list) => list.map((each) => cardFor(`${each.id} ${each.status}`, () => operationCard(each)));
+  const earlier = operations.filter((each, at) => at > 0 && each.status !== "running");
+  fill(olderSummary, count(earlier.length, "earlier outcome"));
+  fill(olderList, cardsOf(earlier));
+  fill(operationList, cardsOf(operations.filter((each) => !earlier.includes(each))), earlier.length > 0 && older);
   for (const key of cards.keys()) if (!used.has(key)) cards.delete(key);
   fill(summary, `${count(pending.length, "request")} ${pending.length === 1 ? "waits" : "wait"} for you`);
   fill(place, requests.error && problem(requests.error.message), pending.length > 0 && folder,
@@ -57,7 +64,7 @@ function operationCard({ id, title, agent, status, lines }) {
   return h("div.operation", { role: status === "failed" ? "alert" : "status" },
     h("div.row.spread",
       h("p", { class: status === "running" && "working" }, agent !== "user" && [h("span.who", agent), " ran "], h("code", title), tag(status, TONES[status])),
-      status !== "running" && button("Dismiss", () => post("operations/dismiss", { id }), { tone: "quiet" })),
+      status !== "running" && button("Dismiss", () => post("operations/dismiss", { ids: [id] }), { tone: "quiet" })),
     headline && h("p", headline),
     rest.length > 0 && h("details", { open: status === "failed" }, h("summary", "Details"), more));
 }

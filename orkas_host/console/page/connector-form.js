@@ -17,7 +17,7 @@ function formOf({ catalogue = [], form: old, has_own_command }) {
     h("optgroup", { label: "From the catalogue" }, catalogue.map((each) => h("option", { value: `:${each.name}` }, `${each.name}: ${each.description}`))));
   const area = (value = "") => h("textarea", { rows: Math.max(value.split("\n").length, 2), spellcheck: "false", value });
   const name = textInput("notes", { value: old?.name ?? "" });
-  const command = textInput("", { value: old?.command ?? "", readonly: old && !has_own_command });
+  const command = Object.assign(area(old?.command), { readOnly: Boolean(old) && !has_own_command });
   const url = textInput("https://example.com/mcp", { value: old?.url ?? "" });
   const hosts = textInput("api.example.com", { value: old?.hosts ?? "" });
   const [lines, paths] = [area(old?.lines), area(old?.paths)];
@@ -39,7 +39,7 @@ function formOf({ catalogue = [], form: old, has_own_command }) {
   const formValues = () => ({
     name: kind.value.startsWith(":") ? kind.value.slice(1) : name.value,
     is_from_catalogue: kind.value.startsWith(":"),
-    is_edit: Boolean(old),
+    revision: old?.revision ?? null,
     ...(kind.value === "remote" ? { url: url.value || " " } : { command: command.value, hosts: hosts.value, paths: paths.value }),
     lines: lines.value,
     secrets: Object.fromEntries([...secrets.children].map((row) => [...row.querySelectorAll("input")].map((each) => each.value.trim()))),
@@ -67,7 +67,6 @@ function reviewOf(typed, { id, lines, replaces, advice }) {
   return h("article.card.review",
     h("h2", replaces ? `This will replace ${id}, and its grants may lapse` : `This will be saved as ${id}`),
     h("pre", lines.join("\n")),
-    !typed.url && h("p", "It will run with your workspace, and ask you about each host that it connects to."),
     advice.map((line) => h("p.muted", line)),
     h("div", button("Save", save, { tone: "primary" })));
 }

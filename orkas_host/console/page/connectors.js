@@ -49,7 +49,7 @@ function headingOf({ id, enabled, package: owner, ...each }, keep) {
     button(enabled ? "Disable" : "Enable", () => post("connectors/switch", { id, enabled: !enabled })),
     !owner && button("Remove", remove, { tone: "danger", question: `Remove ${id}, with its secrets, its grants and any entry that was moved out of an agent's config?` }),
   ]);
-  return heading([id, health(each)], owner && `It belongs to ${owner}.`, buttons);
+  return heading([id, health(each)], owner && `It belongs to ${id.startsWith("project-") ? each.projects[0] : owner}.`, buttons);
 }
 
 function toolsOf(listed) {

@@ -44,7 +44,9 @@ export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${
 
 export const table = (heads, rows) =>
   h("div.scroll", h("table", h("thead", h("tr", heads.map((head) => h("th", { scope: "col" }, head)))),
-    h("tbody", rows.map((cells) => h("tr", cells.map((cell) => h("td", cell)))))));
+    h("tbody", rows.map(tableRow))));
+
+export const tableRow = (cells) => h("tr", cells.map((cell) => h("td", cell)));
 
 export function time(seconds) {
   const moment = new Date(seconds * 1000);

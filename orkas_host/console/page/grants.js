@@ -22,7 +22,7 @@ function cardOf({ name, grants, connectors }) {
   const alwaysAsks = (verdicts) => verdicts.every(({ verdict, by }) => verdict === "asks" && !by);
   const subjects = new Map();
   for (const [id, verdicts] of Object.entries(connectors)) {
-    if (!alwaysAsks(verdicts)) subjects.set(`connector ${id}`, { kind: "connector", subject: id, own: [] });
+    if (!alwaysAsks(verdicts) && verdicts[0].verdict !== "disabled") subjects.set(`connector ${id}`, { kind: "connector", subject: id, own: [] });
   }
   for (const grant of grants) {
     const key = `${grant.kind} ${grant.subject}`;
@@ -33,7 +33,7 @@ function cardOf({ name, grants, connectors }) {
     kind === "connector" && connectors[subject] ? connectors[subject].map(verdictOf) : own.some((each) => !each.lapsed) && tag("allowed", "good"),
     h("div.row", chipsOf(own, name)),
   ]);
-  const asking = Object.keys(connectors).filter((id) => !subjects.has(`connector ${id}`));
+  const asking = Object.keys(connectors).filter((id) => !subjects.has(`connector ${id}`) && alwaysAsks(connectors[id]));
   return h("article.card.rights", { "aria-label": title },
     h("h2", title),
     rows.length > 0 && table(["What", "Rights", "Its own grants"], rows),

@@ -23,7 +23,7 @@ def recorded(command: Callable[..., Report]) -> Callable[..., Report]:
 
         context = options.current_context()
         agent = os.environ.get(BUILDS_FOR) or caller(context.folders)
-        if agent == USER and ASK_BY_REQUEST not in os.environ:
+        if arguments.get("dry_run") or (agent == USER and ASK_BY_REQUEST not in os.environ):
             return command(**arguments)
         title = " ".join([context.action, *_subjects(arguments)])
         with OperationLog(context.folders).running(title, agent) as finish:
@@ -44,12 +44,15 @@ def _finish_with(report: Report, finish: Finish) -> None:
     """The message of a refusal is left out, since it is written for whoever has run the command."""
     match report.fields.get("error"):
         case {"code": code, "message": str(message)} if code in _NOT_AGREED:
-            finish("not agreed to", [line for line in report.lines if line not in message.splitlines()])
+            lines = [line for line in report.lines if line not in message.splitlines()]
+            finish("not agreed to", ["The step that it asked about was left out.", *lines])
         case _:
             finish("failed" if report.status else "done", report.lines)
 
 
 def _subjects(arguments: dict[str, Any]) -> list[str]:
-    """Return what the command is about. A source's password is left out."""
+    """Return what the command is about. A source's password and query are left out."""
     given = next(filter(None, map(arguments.get, ("source", "plugin", "name", "names"))), ())
-    return [re.sub(r"//[^/]*@", "//", each) for each in ([given] if isinstance(given, str) else given)]
+    return [
+        re.sub(r"(?<=//)[^/]*@|\?.*", "", each) for each in ([given] if isinstance(given, str) else given)
+    ]
