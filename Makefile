@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 LINUX_ONLY := keeper/(calling_thread|connections|file_calls|hiding|reviewed_files)\.py
 
-.PHONY: test test-full test-programs test-agents test-platform lint demo bench bench-scale bench-workloads bench-network bench-cli bench-registries bench-mcp bench-engine bench-search bench-knowledge bench-skills lock
+.PHONY: test test-full test-programs test-agents test-platform lint demo bench bench-scale bench-workloads bench-network bench-cli bench-registries bench-mcp bench-engine bench-machines bench-search bench-knowledge bench-skills lock
 
 test: test-programs
 	$(BIN)/pytest -n auto --quick
@@ -71,6 +71,9 @@ bench-mcp: $(READY)
 bench-engine: $(READY)
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/group.py
+
+bench-machines: $(READY)
+	PYTHONPATH=tests $(BIN)/python benchmarks/machines.py "$(REPO)"
 
 bench-search: $(READY)
 	bash .ci/model

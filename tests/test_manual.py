@@ -20,6 +20,7 @@ NOT_RUN = (
     *("orkas mcp call time", "orkas skill run pdf", "orkas embeddings use"),  # They download.
     *("orkas project add npm:", "git add"),  # tests/projects has an index and repos.
     "orkas reflect undo ID",
+    "orkas run --on",  # tests/engine/test_remote.py has an sshd.
 )
 OUTPUT_DIFFERS = (
     *("orkas pkg install simonw/", "files-to-prompt", "orkas market"),  # The fake repos have other contents.

@@ -29,6 +29,8 @@ ACTIONS = {
     "secret set X --for x": "set a secret",
     "secret unlock": "unlock the vault",
     "setup --yes": "set up the agents",
+    "sync now": "sync",
+    "sync init x": "sync",
     "uninstall --yes": "uninstall",
 }
 

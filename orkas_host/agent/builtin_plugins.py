@@ -1,6 +1,5 @@
 """The built-in plugins. Unlike third-party ones, they also get a `PluginContext`."""
 
-import platform
 import time
 from collections.abc import Callable
 from functools import partial
@@ -17,7 +16,6 @@ from orkas_host.base.settings import EVOLUTION, MEMORY
 from orkas_host.context.instructions import instructions_for
 from orkas_host.engine.events import Noted
 from orkas_host.engine.scopes import BuiltinScope
-from orkas_host.engine.tools import Call
 from orkas_host.evolution.competence import Competence
 from orkas_host.evolution.history import ReflectionHistory
 from orkas_host.groupchat import roles
@@ -32,14 +30,10 @@ from orkas_host.projects.current import waiting_notice
 from orkas_host.providers.remote import RemoteProvider
 from orkas_host.safety.permissions.allow_lists import AllowLists
 from orkas_host.safety.permissions.runs import COMMANDER, Run
-from orkas_host.safety.sandbox.spec import SandboxSpec
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import signatures as names
-from orkas_host.tools.files.paths import SandboxedPath
-from orkas_host.tools.files.read_tool import FileReadTool
-from orkas_host.tools.files.search_tools import FileSearchTools, IsBarred
-from orkas_host.tools.files.write_tools import FileWriteTools
 from orkas_host.tools.skills.catalogue import CONNECTORS, DOCUMENTS, catalogue_for, describe_list
+from orkas_host.tools.workspace import FILE_TOOLS, SHELL_TOOLS
 
 
 def section(scope: BuiltinScope, config: plugin_configs.SectionConfig, context: PluginContext) -> None:
@@ -63,18 +57,21 @@ def dispatching(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context
     tools = (names.DISPATCH_TO, names.RUN_WORKER, names.HAND_OFF_TO)
     if any(context.policy.is_on_allow_list(each.name) for each in tools):
         scope.section(roles.commander_prompt(members.all(), AllowLists(context.services.folders)))
-    dispatcher = Dispatcher(context.journal.bus, members, partial(worktree_permissions, context.sandbox))
+    dispatcher = Dispatcher(
+        context.journal.bus,
+        members,
+        partial(worktree_permissions, context.sandbox, is_remote=bool(context.journal.bus.room.opened.on)),
+    )
     scope.add_builtin_tool(names.DISPATCH_TO, dispatcher.plan_dispatch)
     scope.add_builtin_tool(names.RUN_WORKER, dispatcher.plan_worker)
     scope.add_builtin_tool(names.HAND_OFF_TO, dispatcher.plan_hand_off)
 
 
-def instructions(
+async def instructions(
     scope: BuiltinScope, config: plugin_configs.InstructionsConfig, context: PluginContext
 ) -> None:
-    scope.section(
-        instructions_for(context.services.folders, context.sandbox.run, config.files, config.characters)
-    )
+    of_project = await context.workspace.instructions(config.files, config.characters)
+    scope.section(instructions_for(context.services.folders, config.files, config.characters, of_project))
 
 
 async def skills(scope: BuiltinScope, config: plugin_configs.SkillsConfig, context: PluginContext) -> None:
@@ -126,23 +123,11 @@ def competence_section(folders: Folders, run: Run, journal: ActorJournal) -> str
 
 
 def files(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
-    reader = FileReadTool(context.sandbox, context.journal, context.result_token_limit)
-    writer = FileWriteTools(context.sandbox, context.journal)
-    finder = FileSearchTools(context.sandbox, partial(_read_rule_filter, context))
-    scope.add_builtin_tool(names.READ_FILE, reader.plan)
-    scope.add_builtin_tool(names.EDIT_FILE, writer.plan_edit)
-    scope.add_builtin_tool(names.WRITE_FILE, writer.plan_write)
-    scope.add_builtin_tool(names.STAT_FILE, finder.plan_stat)
-    scope.add_builtin_tool(names.SEARCH_FILES, finder.plan_search)
-    scope.add_builtin_tool(names.GREP_FILES, finder.plan_grep)
+    scope.add_builtin_tools([(each, context.workspace.planner(each)) for each in FILE_TOOLS])
 
 
 def shell(scope: BuiltinScope, config: plugin_configs.ShellConfig, context: PluginContext) -> None:
-    tool = context.services.tools.shell_for(
-        context.sandbox, context.executor, config.job_seconds, asks_first=False
-    )
-    scope.add_builtin_tool(names.BASH, tool.plan)
-    scope.add_builtin_tool(names.STOP_JOB, context.executor.jobs.plan_stop)
+    scope.add_builtin_tools([(each, context.workspace.planner(each)) for each in SHELL_TOOLS])
 
 
 def install_tools(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
@@ -153,12 +138,10 @@ def install_tools(scope: BuiltinScope, config: plugin_configs.EmptyConfig, conte
     scope.add_builtin_tool(names.SAVE_SKILL, tools.plan_skill)
 
 
-def workspace(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
+async def workspace(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
     run = context.sandbox.run
     attached = f" The user has attached: {', '.join(run.attachments)}" if run.attachments else ""
-    scope.section(
-        f"The workspace is {run.workspace}, on {platform.system()}. Today is {time.strftime('%F')}.{attached}"
-    )
+    scope.section(f"{await context.workspace.describe()} Today is {time.strftime('%F')}.{attached}")
 
 
 async def providers(
@@ -171,20 +154,6 @@ async def providers(
         remote = RemoteProvider(endpoint, environment, context.services.known_endpoints)
         scope.add_candidate(remote.candidate)
         scope.on_close(remote.aclose)
-
-
-def _read_rule_filter(context: PluginContext, spec: SandboxSpec) -> IsBarred:
-    """A search must not be a way around a rule on `read_file`."""
-    policy = context.policy
-    rules = policy.rules()
-
-    def is_denied(path: str) -> bool:
-        file = SandboxedPath(path, path, spec)
-        return not policy.allows_without_asking(
-            rules, Call("", names.READ_FILE.name, {"path": file.real}, {"path": file.resolved})
-        )
-
-    return is_denied if rules else lambda _file: False
 
 
 PLUGINS: dict[str, Callable[[BuiltinScope, Any, PluginContext], object]] = {

@@ -18,7 +18,7 @@ from orkas_host.conversations.checkpoints.recording import ChangeRecorder
 from orkas_host.conversations.checkpoints.workspace import Workspace
 from orkas_host.engine.events import Checkpointed, Noted
 from orkas_host.engine.jobs import JobWork
-from orkas_host.engine.tools import Plan, ProgressCallback, Tool, ToolResult
+from orkas_host.engine.tools import REMOTE, Plan, ProgressCallback, Tool, ToolResult
 from orkas_host.groupchat.bus import ActorJournal, Bus
 from orkas_host.safety.gitignore import FolderEntry, IgnoreRules
 from orkas_host.safety.permissions.runs import Run
@@ -75,7 +75,9 @@ class Checkpointer:
 
         async def make_plan(**arguments: Any) -> Plan:
             plan = await tool.plan(**arguments)
-            return replace(plan, execute=partial(execute, plan))
+            return (
+                plan if REMOTE in plan.resolved_arguments else replace(plan, execute=partial(execute, plan))
+            )
 
         return Tool(signature, make_plan)
 

@@ -25,6 +25,7 @@ from orkas_host.groupchat.bus import ActorJournal, Bus
 from orkas_host.groupchat.reports import final_reports
 from orkas_host.groupchat.worktree_repair import repair_worktree
 from orkas_host.groupchat.worktrees import FOLDER, describe_unsaved
+from orkas_host.remote.connection import RemoteConnection
 from orkas_host.safety.permissions.approvals import Approvals
 from orkas_host.safety.permissions.runs import Run, keep_run_open
 
@@ -59,6 +60,10 @@ class Conversation:
         self._cleanup = ExitStack()
         self._cleanup.callback(self.bus.close)
         self._cleanup.callback(on_close)
+        self._remote: RemoteConnection | None = None
+        if url := self.room.opened.on:
+            self._remote = RemoteConnection(url, services.tools.tasks, services.tools.describe_failure)
+            self._cleanup.callback(self._remote.close)
 
     @property
     def is_working(self) -> bool:
@@ -220,7 +225,9 @@ class Conversation:
                 journal.add(began)
             self._running[actor.id] = running_turn = _RunningTurn()
             jobs = self.jobs_of(actor.id)
-            turn = Turn(self._services, journal, run, began, jobs, self._checkpointer, self._git_lock)
+            turn = Turn(
+                self._services, journal, run, began, jobs, self._checkpointer, self._git_lock, self._remote
+            )
             self._spawn(partial(self._run_turn, turn, running_turn))
 
     async def _run_turn(self, turn: Turn, running_turn: _RunningTurn) -> None:

@@ -31,6 +31,7 @@ from orkas_host.engine.events import (
 )
 from orkas_host.groupchat.members import Members, resolve_agent_name
 from orkas_host.groupchat.room import Room
+from orkas_host.remote.address import RemoteAddress
 from orkas_host.safety.permissions.runs import COMMANDER, Run
 from orkas_host.safety.process.inherited_limits import InheritedLimits
 
@@ -51,6 +52,8 @@ class Order:
     material: str = ""
     """This is appended to the text, but is not the user's own words, so it mentions nobody."""
     inherited: InheritedLimits | None = None
+    on: str = ""
+    """A new conversation's file tools and shell work at this `ssh://HOST/PATH`."""
 
 
 @dataclass(frozen=True)
@@ -92,9 +95,14 @@ class Conversations:
         check_message_length(order.text + order.material)
         self._reflector.environment = order.environment
         if order.conversation is None:
+            if order.on:
+                RemoteAddress.parse(order.on)
             workspace = str(order.workspace.resolve())
             opened = Opened(
-                resolve_agent_name(self._services.folders, order.agent), workspace, inode=inode_of(workspace)
+                resolve_agent_name(self._services.folders, order.agent),
+                workspace,
+                inode=inode_of(workspace),
+                on=order.on,
             )
             messages, run, began = await self._prepare(order, Room([opened]))
             with self._held(self._store.create(opened)) as conversation:

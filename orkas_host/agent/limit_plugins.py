@@ -3,7 +3,7 @@
 from anyio.to_thread import run_sync
 
 from orkas_host.agent import plugin_configs
-from orkas_host.agent.plugin_context import PluginContext
+from orkas_host.agent.plugin_context import PluginContext, result_token_limit
 from orkas_host.context.compaction import compact
 from orkas_host.context.results import fit_result
 from orkas_host.context.shortening import shorten_to_fit
@@ -21,7 +21,7 @@ _DISPATCHES = (names.DISPATCH_TO.name, names.RUN_WORKER.name)
 
 def results(scope: BuiltinScope, config: plugin_configs.ResultsConfig, context: PluginContext) -> None:
     async def fit(call: ToolCall, result: ToolResult) -> ToolResult:
-        tokens = min(config.tokens, await context.result_token_limit())
+        tokens = min(config.tokens, await result_token_limit(context.journal, context.provider))
         is_paged = call.tool == names.READ_FILE.name and not result.is_error
         if result.blocks is None and (is_paged or 0 < len(result.text) < tokens // 2):
             return result

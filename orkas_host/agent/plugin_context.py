@@ -9,6 +9,7 @@ from orkas_host.groupchat.members import Member
 from orkas_host.safety.permissions.policy import Policy
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.execution.executor import Executor
+from orkas_host.tools.workspace import AgentWorkspace
 
 SHARE_OF_ONE_RESULT = 1 / 8
 SHARE_OF_ONE_STEP = 0.4
@@ -23,11 +24,13 @@ class PluginContext:
     executor: Executor
     provider: Provider
     member: Member | None
+    workspace: AgentWorkspace
 
     @property
     def policy(self) -> Policy:
         return self.services.tools.policy_for(self.sandbox.run)
 
-    async def result_token_limit(self) -> int:
-        share = min(SHARE_OF_ONE_RESULT, SHARE_OF_ONE_STEP / len(self.journal.state.calls))
-        return max(int(share * await self.provider.window()), MIN_RESULT_TOKENS)
+
+async def result_token_limit(journal: ActorJournal, provider: Provider) -> int:
+    share = min(SHARE_OF_ONE_RESULT, SHARE_OF_ONE_STEP / len(journal.state.calls))
+    return max(int(share * await provider.window()), MIN_RESULT_TOKENS)

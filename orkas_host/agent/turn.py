@@ -11,8 +11,9 @@ from anyio.to_thread import run_sync
 from orkas_host.agent import builtin_plugins
 from orkas_host.agent.actor_config import no_provider_error, profile_rows_for, run_for
 from orkas_host.agent.checkpointing import Checkpointer
-from orkas_host.agent.plugin_configs import CONFIGS
-from orkas_host.agent.plugin_context import PluginContext
+from orkas_host.agent.plugin_configs import CONFIGS, ShellConfig
+from orkas_host.agent.plugin_context import PluginContext, result_token_limit
+from orkas_host.agent.profiles import ProfileRow
 from orkas_host.agent.services import AgentServices
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
@@ -24,7 +25,7 @@ from orkas_host.engine.events import Began, Briefed, Finished, Noted, ToolCard
 from orkas_host.engine.hooks import maybe_await
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.loop import Loop
-from orkas_host.engine.model import Candidate
+from orkas_host.engine.model import Candidate, Provider
 from orkas_host.engine.pipeline import Guard
 from orkas_host.engine.scopes import AgentInfo, BuiltinScope, Registrations
 from orkas_host.engine.tools import Call, Signature, Tool
@@ -36,13 +37,17 @@ from orkas_host.groupchat.member_sessions import MemberSession
 from orkas_host.groupchat.members import Member, Members, resolve_agent_name
 from orkas_host.groupchat.worktrees import Worktree
 from orkas_host.providers.fallback import FallbackProvider
+from orkas_host.remote.connection import RemoteConnection
+from orkas_host.remote.workspace import RemoteWorkspace
 from orkas_host.safety.permissions import file_requests
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.process.unsupervised import ask_about_interrupted
 from orkas_host.safety.sanitize import sanitize_text
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools.agent_sandbox import AgentSandbox
+from orkas_host.tools.execution.executor import Executor
 from orkas_host.tools.signatures import HAND_BACK
+from orkas_host.tools.workspace import AgentWorkspace, LocalWorkspace
 
 
 @dataclass
@@ -54,6 +59,7 @@ class Turn:
     jobs: Jobs
     checkpointer: Checkpointer
     git_lock: anyio.Lock
+    remote: RemoteConnection | None
     notes: list[str] = field(default_factory=list)
     """These go into the actor's report."""
 
@@ -88,8 +94,8 @@ class Turn:
         provider = FallbackProvider(candidates, services.cooldowns, lambda text: journal.add(Noted(text)))
         sandbox = self._sandbox_for(run)
         executor = services.tools.executor_for(run, sandbox.outputs, self.jobs)
-        scopes.callback(executor.jobs.close)
-        context = PluginContext(services, sandbox, journal, executor, provider, member)
+        workspace = self._open_workspace(sandbox, executor, provider, rows, scopes)
+        context = PluginContext(services, sandbox, journal, executor, provider, member, workspace)
 
         builtin = Registrations()
         for row in (each for each in rows if each.is_builtin):
@@ -113,6 +119,27 @@ class Turn:
         approver = LoggedApprover(services.folders, run, journal).ask
         pipeline = services.tools.pipeline_for(run, tools, approver, [*guards, *registrations.guards])
         return Loop(journal, provider, pipeline, registrations)
+
+    def _open_workspace(
+        self,
+        sandbox: AgentSandbox,
+        executor: Executor,
+        provider: Provider,
+        rows: Sequence[ProfileRow],
+        scopes: AsyncExitStack,
+    ) -> AgentWorkspace:
+        tools, config = self.services.tools, next((row.config for row in rows if row.plugin == "shell"), {})
+        seconds = parse_as(ShellConfig, config).job_seconds
+        shell = tools.shell_for(sandbox, executor, seconds, asks_first=False)
+        token_limit = partial(result_token_limit, self.journal, provider)
+        local = LocalWorkspace(
+            sandbox, executor, shell, self.journal, token_limit, tools.policy_for(sandbox.run).rules
+        )
+        scopes.push_async_callback(local.close)
+        if not self.remote:
+            return local
+        scopes.push_async_callback((remote := RemoteWorkspace(self.remote, local, self.jobs, seconds)).close)
+        return remote
 
     async def _build_external_turn(
         self, member: Member, run: Run, guards: Sequence[Guard], worktree: Worktree | None

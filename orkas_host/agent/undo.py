@@ -35,6 +35,8 @@ class UndoResult:
 
 async def undo_turn(folders: Folders, bus: Bus, environment: Mapping[str, str], *, force: bool) -> UndoResult:
     """With `force`, repeat the last undo, and include the files that it left as uncertain."""
+    if on := bus.room.opened.on:
+        raise OrkasError("not_remote", f"That conversation works on {on}, where no checkpoints are taken.")
     root = bus.room.workspace
     if not os.path.isdir(root) or os.path.realpath(root) != root:
         raise missing_workspace_error(bus.id, root)

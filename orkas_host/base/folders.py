@@ -51,6 +51,7 @@ class Folders(_RootFolders):
     plugin_servers = _subpath("data", "plugin-servers")
     plugin_data = _subpath("data", PLUGIN_DATA)
     projects = _subpath("data", "projects")
+    sync_state = _subpath("data", "sync.json")
     server_homes = _subpath("data", "server-homes")
 
     command_proxy_file = _subpath("state", "door.json")
@@ -69,6 +70,7 @@ class Folders(_RootFolders):
     tool_lists = _subpath("cache", "tool-lists")
     server_failures = _subpath("cache", "server-failures")
     server_caches = _subpath("cache", "servers")
+    sync_repos = _subpath("cache", "sync")
     outputs = _subpath("cache", "outputs")
     script_caches = _subpath("cache", "scripts")
     script_temps = _subpath("cache", "temp")

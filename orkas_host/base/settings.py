@@ -192,6 +192,20 @@ def write_setting(folders: Folders, key: str, text: str) -> object:
     return value
 
 
+def remove_setting(folders: Folders, key: str) -> None:
+    section, name = key.split(".")
+    with _editing(folders) as document:
+        document.get(section, {}).pop(name, None)
+        document.pop(key, None)
+
+
+def remove_rule_entries(folders: Folders, matches: Callable[[object], bool]) -> None:
+    with _editing(folders) as document:
+        rules = document[RULES]
+        for at in reversed([at for at, entry in enumerate(rules.unwrap()) if matches(entry)]):
+            del rules[at]
+
+
 def add_rule_entries(folders: Folders, entries: Sequence[Mapping[str, Any]]) -> None:
     import tomlkit
 

@@ -39,6 +39,7 @@ _COMMANDS = {
     "service": "orkas_host.cli.service:service",
     "setup": "orkas_host.cli.setup:setup",
     "skill": "orkas_host.cli.skill.command:skill",
+    "sync": "orkas_pkg.cli.sync:sync",
     "uninstall": "orkas_host.cli.uninstall:uninstall",
 }
 _SUMMARIES = {
@@ -69,6 +70,7 @@ _SUMMARIES = {
     "service": "Check or stop the background service.",
     "setup": "Connect your agents, and move their MCP servers here.",
     "skill": "Find, read, run and write skills.",
+    "sync": "Keep your machines alike, encrypted, through a git remote.",
     "uninstall": "Undo what orkas has changed outside its own folders.",
 }
 _HINTS = {name: f"pkg {name}" for name in ("install", "list", "remove", "update")}

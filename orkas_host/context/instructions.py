@@ -1,7 +1,7 @@
 """Read the `AGENTS.md` files that apply to a workspace."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from orkas_host.base.folders import Folders
@@ -16,11 +16,19 @@ _HEADING = (
 )
 
 
-def instructions_for(folders: Folders, run: Run, names: Sequence[str], limit: int) -> str:
-    """Return the user's own instructions, and then those from the repo's top down to the workspace."""
-    files = [*(str(folders.config / name) for name in names), *_project_files(folders, run, names)]
-    texts = [f"## {file}\n\n{text}" for file in dict.fromkeys(files) if (text := _read(file, limit))]
-    return "\n\n".join([_HEADING, *texts]) if texts else ""
+def instructions_for(folders: Folders, names: Sequence[str], limit: int, of_project: Sequence[str]) -> str:
+    """Return the user's own instructions, and then the project's."""
+    texts = [*_texts_of((str(folders.config / name) for name in names), limit), *of_project]
+    return "\n\n".join([_HEADING, *dict.fromkeys(texts)]) if texts else ""
+
+
+def project_instructions(folders: Folders, run: Run, names: Sequence[str], limit: int) -> list[str]:
+    """Return those from the repo's top down to the workspace."""
+    return _texts_of(_project_files(folders, run, names), limit)
+
+
+def _texts_of(files: Iterable[str], limit: int) -> list[str]:
+    return [f"## {file}\n\n{text}" for file in files if (text := _read(file, limit))]
 
 
 def _project_files(folders: Folders, run: Run, names: Sequence[str]) -> Iterator[str]:

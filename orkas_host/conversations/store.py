@@ -35,6 +35,11 @@ class ConversationSummary:
     status: str
     """This is how the last turn has ended, or else `running`, `waiting` or `interrupted`."""
     changed_at: float
+    on: str
+
+    @property
+    def place(self) -> str:
+        return self.on or self.workspace
 
 
 class ConversationStore:
@@ -142,7 +147,9 @@ class ConversationStore:
         with log.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             location = _last_event(e.Moved, data, log) or opened
             status = _last_turn_status(data, log) or unfinished
-        return ConversationSummary(id, opened.agent, location.workspace, title, status, log.stat().st_mtime)
+        return ConversationSummary(
+            id, opened.agent, location.workspace, title, status, log.stat().st_mtime, opened.on
+        )
 
 
 def check_message_length(message: str) -> None:

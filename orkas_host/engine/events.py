@@ -57,6 +57,8 @@ class Opened(ActorEvent):
     """The conversation was forked from these."""
     inode: int = 0
     """The inode identifies the workspace after a rename."""
+    on: str = ""
+    """The file tools and the shell work at this `ssh://` address. The other tools keep `workspace`."""
 
 
 @dataclass(frozen=True)

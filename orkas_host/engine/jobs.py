@@ -28,10 +28,13 @@ class Jobs:
         self._explain = explain
         self._wrap = wrap
 
+    @property
+    def next_id(self) -> str:
+        return str(self._journal.state.jobs_launched + 1)
+
     def start(self, work: JobWork) -> str:
         """Start a job, and return its name. `work` takes that name, and returns the report."""
-        job = str(self._journal.state.jobs_launched + 1)
-        self._journal.add(Launched(job))
+        self._journal.add(Launched(job := self.next_id))
         work = self._wrap(work)
         scope, ended = self.running[job] = anyio.CancelScope(), anyio.Event()
 

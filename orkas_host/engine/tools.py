@@ -10,6 +10,9 @@ PLUGIN = "plugin"
 PLUGIN_SEPARATOR = "__"
 """This stands between a plugin's name and its tool's."""
 
+REMOTE = "on"
+"""A call that works on another machine has a resolved argument of this name, which says where."""
+
 PLAN_OUTDATED = "changed"
 """A result has this code if its call did nothing, because its plan no longer held."""
 

@@ -60,9 +60,11 @@ find "$1" -mindepth 2 -name .git
 """
 
 
-async def worktree_permissions(sandbox: AgentSandbox) -> tuple[Permission, ...]:
-    if not os.path.isdir(sandbox.run.workspace / ".git"):
-        message = "A worktree needs a workspace that is the top of a git repo's main checkout."
+async def worktree_permissions(sandbox: AgentSandbox, *, is_remote: bool) -> tuple[Permission, ...]:
+    if is_remote or not os.path.isdir(sandbox.run.workspace / ".git"):
+        message = (
+            "A worktree needs a workspace on this machine that is the top of a git repo's main checkout."
+        )
         raise OrkasError("no_repo", message)
     is_unconfined = (await run_sync(choose_backend, sandbox.folders)).backend is UNCONFINED
     return (permissions.TO_RUN_UNCONFINED,) if is_unconfined else ()

@@ -32,6 +32,7 @@ class ConversationClient:
     form: str = "run"
     rows: Mapping[str, Any] = field(default_factory=dict)
     attachments: Sequence[str] = ()
+    on: str = ""
     _has_sent: bool = field(default=False, init=False)
     """After the first message, the conversation keeps the rows and attachments."""
 
@@ -44,7 +45,7 @@ class ConversationClient:
         rows, attachments = ({}, ()) if self._has_sent else (self.rows, self.attachments)
         options = {"conversation": self.conversation, "agent": self.agent, "form": self.form, "rows": rows}
         sent = self._request(
-            {"send": {"text": text, "material": material, **options}}, attachments=attachments
+            {"send": {"text": text, "material": material, "on": self.on, **options}}, attachments=attachments
         )
         self.conversation, self._has_sent = sent["conversation"], True
         return int(sent["since"])

@@ -19,9 +19,11 @@ from orkas_host.safety.network.hosts import EVERY_PUBLIC_HOST, parse_host_patter
 from orkas_host.safety.network.owner import (
     BUILD_PREFIX,
     CONNECTOR_PREFIX,
+    REMOTE_SHELL_PREFIX,
     SHELL_OWNER,
     NetworkOwner,
     build_owner,
+    remote_shell_owner,
     server_owner,
 )
 from orkas_host.safety.permissions.approvals import Approvals
@@ -163,6 +165,8 @@ def _network_owner(folders: Folders, name: str) -> NetworkOwner:
 
     if name.startswith(BUILD_PREFIX) and name != BUILD_PREFIX:
         return build_owner(name.removeprefix(BUILD_PREFIX))
+    if name.startswith(REMOTE_SHELL_PREFIX) and name != REMOTE_SHELL_PREFIX:
+        return remote_shell_owner(name.removeprefix(REMOTE_SHELL_PREFIX))
     owners = {*_skill_owners(folders, name), *([SHELL_OWNER] if name == SHELL_OWNER.name else [])}
     with suppress(OrkasError):
         connector = Connectors(folders, Vault(folders, {}), workspace=current_folder()).find(

@@ -30,7 +30,7 @@ class AgentSandbox:
         self.run = run
         self.skills = skills
         self.outputs = ensure_private_folder(outputs[-1]) if outputs else folders.outputs
-        self._readable = [*map(str, outputs)]
+        self.readable = [*map(str, outputs)]
         self.builder = SandboxBuilder(folders, run)
         self._cached: tuple[SkillSet[Tier], SandboxRequest] | None = None
 
@@ -59,7 +59,7 @@ class AgentSandbox:
         paths |= {str(skill.path): Access.NONE for skill in skills.everything if not skills.admits(skill)}
         return SandboxRequest(
             f"shell {self.run.workspace}",
-            paths | dict.fromkeys([*self._readable, *before, *after], Access.READ),
+            paths | dict.fromkeys([*self.readable, *before, *after], Access.READ),
             never_writable=sorted({path for part in parts for path in part.never_writable}),
             listable=[path for part in parts for path in part.listable],
             interpreters=sorted({path for part in parts for path in part.interpreters}),

@@ -74,7 +74,7 @@ def write_lock(context: ChangeContext, file: Path) -> Lock:
     disabled = read_disabled(context.folders)
     lock = Lock(
         FORMAT,
-        tuple(_with_source(_pin(package, disabled), _relative, file) for package in packages),
+        tuple(_with_source(pin_of(package, disabled), _relative, file) for package in packages),
         tuple(
             _with_source(MarketPin(market.name, market.source, market.ref), _relative, file)
             for market in markets
@@ -134,7 +134,7 @@ def _refuse_to_overwrite(file: Path) -> None:
         raise OrkasError("bad_lock", message) from error
 
 
-def _pin(package: Package, disabled: frozenset[str]) -> Pin:
+def pin_of(package: Package, disabled: frozenset[str]) -> Pin:
     record, release = package.record, package.record.release
     present = {skill.place for skill in release.contents.skills}
     skills = tuple(place for place in release.selection.places if place in present)

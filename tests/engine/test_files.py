@@ -20,6 +20,11 @@ from support.scripted import bash, use
 pytestmark = pytest.mark.anyio
 
 
+@pytest.fixture
+def agent(agent_anywhere):
+    return agent_anywhere
+
+
 def read(path, **range):
     return use("read_file", path=str(path), **range)
 
@@ -96,7 +101,7 @@ async def test_a_change_needs_a_read_of_the_version_that_is_there(agent, file):
     assert "Stale" in await agent.fails(write(file))
     assert file.read_text() == "ten"
     assert [each.how for each in agent.events(Touched)] == ["read", "wrote", "wrote"]
-    assert [each.targets for each in Audit(agent.machine.folders).entries(0, 1e11)][2] == {"path": "a.txt"}
+    assert [each.targets for each in Audit(agent.machine.folders).entries(0, 1e11)][2]["path"] == "a.txt"
 
 
 async def test_a_read_counts_only_once_the_model_has_seen_it(agent, file):
@@ -169,6 +174,7 @@ async def test_a_key_file_as_windows_saves_it_is_masked_though_a_shell_has_added
     assert "0123456789" not in await agent.does(read(file))
 
 
+@pytest.mark.parametrize("agent_anywhere", ["local"], indirect=True)
 async def test_an_attachment_lasts_but_cannot_be_turned_into_a_link(agent, machine, file):
     write_files(machine.home, {"given/a": "GIVEN", "notes/a": "PRIVATE"})
     file.touch()
@@ -216,12 +222,15 @@ async def test_a_write_is_atomic_and_follows_a_link(agent, machine, file):
         assert reader.read().endswith(b"old\r\n")
     assert (link.is_symlink(), file.read_bytes()) == (True, b"\xef\xbb\xbfone\r\ntwo\r\n")
     made = machine.workspace / "new/deep/b.txt"
-    assert [each.stat().st_mode & 0o777 for each in (made, made.parent)] == [0o640, 0o750]
+    assert [each.stat().st_mode & 0o777 for each in (made, made.parent)] == (
+        [0o644, 0o755] if agent.on else [0o640, 0o750]
+    )
     file.chmod(0o444)
     assert "read-only" in await agent.fails(write(file))
     assert sorted(os.listdir(machine.workspace)) == ["a.txt", "link", "new"]
 
 
+@pytest.mark.parametrize("agent_anywhere", ["local"], indirect=True)
 async def test_a_secret_in_a_file_is_neither_shown_in_halves_nor_guessed_nor_overwritten(agent, file):
     masking.register_secrets([secret := "marker-file-secret"])
     file.write_text(f"KEY={secret}\nA=1\nend")

@@ -16,6 +16,12 @@ from support.scripted import bash, scripted_agent, use
 
 pytestmark = pytest.mark.anyio
 
+
+@pytest.fixture
+def agent(agent_anywhere):
+    return agent_anywhere
+
+
 TOOL = {
     "bin/greet": "#!/bin/sh\necho hello $1",
     "a/SKILL.md": skill("a"),
@@ -39,6 +45,7 @@ async def test_the_network_needs_an_approval(agent, provider):
     await agent.does(bash(connecting, network=True), "once")
 
 
+@pytest.mark.parametrize("agent_anywhere", ["local"], indirect=True)
 async def test_shims_are_on_the_path_as_far_as_the_allow_list_goes(agent, machine):
     machine.install("kit", TOOL, "--yes")
     assert "hello you" in await agent.does(bash("greet you"))
@@ -91,7 +98,7 @@ async def test_only_the_conversation_keeps_a_commands_text(agent, machine):
     ]
     assert holders == ["events.jsonl"]
     [entry] = Audit(machine.folders).entries(0, 1e11)
-    assert (entry.targets, entry.argument_characters) == ({"class": "unknown"}, 39)
+    assert (entry.targets.keys() - {"on"}, entry.argument_characters) == ({"class"}, 39)
 
 
 async def test_without_confinement_each_command_asks(agent, machine):

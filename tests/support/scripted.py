@@ -90,10 +90,14 @@ class Agent:
         self.machine, self.host, self.model = machine, host, model
         self.id = None
         self.options = {}
+        self.on = ""
 
     async def send(self, text, *steps):
         self.model.steps += steps
-        order = Order(text, self.id, self.machine.workspace, environment=self.machine.env, **self.options)
+        folder = self.machine.workspace
+        if self.on:  # A tool that works here by mistake must find nothing.
+            (folder := self.machine.root / "near").mkdir(exist_ok=True)
+        order = Order(text, self.id, folder, environment=self.machine.env, on=self.on, **self.options)
         sent = await self.host.conversations.send(order)
         self.id = sent.conversation
         return sent.since

@@ -12,7 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import ThreadingTCPServer
 from urllib.parse import urlsplit
 
-from support.machine import program
+from support.machine import COMMANDS, program
+from support.repos import Executable, write_files
 
 
 class _GitHandler(BaseHTTPRequestHandler):
@@ -45,6 +46,7 @@ class _GitHandler(BaseHTTPRequestHandler):
             "PATH": os.environ["PATH"],
             "GIT_PROJECT_ROOT": str(self.server.root),
             "GIT_HTTP_EXPORT_ALL": "1",
+            "REMOTE_USER": "someone",  # Without one, git takes no push.
             "GIT_PROTOCOL": self.headers.get("Git-Protocol", "") if self.server.version == 2 else "",
             "REQUEST_METHOD": self.command,
             "PATH_INFO": path,
@@ -123,13 +125,33 @@ def ssh_server(folder):
         [program("ssh-keygen"), "-q", "-p", "-a", "1", "-N", "passphrase", "-f", folder / "user"], check=True
     )
     (folder / "ssh").write_text((folder / "ssh").read_text().partition("\n")[2])
+    with _sshd(folder) as port:
+        yield command, port, key
 
+
+@contextmanager
+def _sshd(folder):
     def serve(connection, *_):
         argv = [program("sshd"), "-i", "-f", folder / "sshd", "-E", folder / "log"]
         subprocess.run(argv, stdin=connection, stdout=connection)
 
     with in_thread(ThreadingTCPServer(("127.0.0.1", 0), serve)) as server:
-        yield command, server.server_address[1], key
+        yield server.server_address[1]
+
+
+@contextmanager
+def reachable_by_ssh(machine, far):
+    """Gives `machine` an `ssh` that logs in to `far`, and lends the address of its workspace."""
+    command = ssh_command(folder := machine.root / "ssh")
+    variables = " ".join(f'"{name}={value}"' for name, value in far.env.items())
+    (folder / "sshd").write_text((folder / "sshd").read_text().replace(f"HOME={folder}", variables))
+    (folder / "ssh").write_text((folder / "ssh").read_text().partition("\n")[2])
+    write_files(folder / "bin", {"ssh": Executable(f'#!/bin/sh\nexec {program("ssh")}{command[3:]} "$@"\n')})
+    machine.env["PATH"] = f"{folder}/bin:{machine.env['PATH']}"
+    (far.home / ".local/bin").mkdir(parents=True, exist_ok=True)
+    (far.home / ".local/bin/orkas-remote").symlink_to(COMMANDS / "orkas-remote")
+    with _sshd(folder) as port:
+        yield f"ssh://127.0.0.1:{port}{far.workspace}"
 
 
 @contextmanager

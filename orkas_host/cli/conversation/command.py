@@ -43,7 +43,7 @@ def list_command() -> Report:
     rows = [("ID", "CHANGED", "AGENT", "STATUS", "IN", "TITLE")]
     for summary in summaries:
         changed = time.strftime("%F %R", time.localtime(summary.changed_at))
-        folder = os.path.basename(summary.workspace)
+        folder = summary.on or os.path.basename(summary.workspace)
         rows.append((summary.id, changed, summary.agent, summary.status, folder, summary.title))
     lines = format_table(rows) if summaries else ["No conversations."]
     fields = {"conversations": [*map(asdict, summaries)], "problems": problems}
@@ -76,7 +76,7 @@ def show(id: str, follow: bool, full: bool, with_hidden: bool, as_json: bool) ->
         print_report(Report(_fields(summary, [*store.events(id)], with_hidden), ()), as_json)
     else:
         click.echo(
-            escape_controls(f"Conversation {id} of {summary.agent}, in {summary.workspace}: {summary.status}")
+            escape_controls(f"Conversation {id} of {summary.agent}, in {summary.place}: {summary.status}")
         )
         for event in store.events(id):
             on_event(event)

@@ -44,6 +44,9 @@ def with_conversation_options(form: str) -> Callable[[Callable[..., R]], Callabl
             "--provider", "use", multiple=True, metavar="NAME", help="Use only this one. May be repeated."
         )
         @click.option("--model", help="Use this model, and not the provider's default.")
+        @click.option(
+            "--on", default="", metavar="ssh://HOST/PATH", help="Run the file tools and the shell there."
+        )
         @options.workspace
         @options.attach
         @options.rows
@@ -54,6 +57,7 @@ def with_conversation_options(form: str) -> Callable[[Callable[..., R]], Callabl
             agent: str | None,
             use: tuple[str, ...],
             model: str | None,
+            on: str,
             workspace: Path,
             attached: tuple[Path, ...],
             rows: tuple[str, ...],
@@ -63,9 +67,10 @@ def with_conversation_options(form: str) -> Callable[[Callable[..., R]], Callabl
             client = ConversationClient(
                 folders, None, workspace, agent or COMMANDER, form, parse_row_options(rows)
             )
+            client.on = on
             client.attachments = grant_changes.checked_attachments(folders, os.environ, attached)
             if resume is not None or latest:
-                _resume(client, _find_conversation(open_store(folders), resume, workspace), agent)
+                _resume(client, _find_conversation(open_store(folders), resume, workspace, on), agent)
             _check_providers(client, use)
             if use or model:
                 providers = {"use": use or _providers_in_use(client), "model": model or ""}
@@ -77,14 +82,16 @@ def with_conversation_options(form: str) -> Callable[[Callable[..., R]], Callabl
     return decorate
 
 
-def _find_conversation(store: ConversationStore, id: str | None, workspace: Path) -> ConversationSummary:
+def _find_conversation(
+    store: ConversationStore, id: str | None, workspace: Path, on: str
+) -> ConversationSummary:
     if id is not None:
         return store.summary(store.find(id))
     summaries = store.summaries()[0]
     for summary in summaries:
-        if summary.workspace == str(workspace):
+        if summary.on == on and (on or summary.workspace == str(workspace)):
             return summary
-    message = f"There is no conversation in {workspace} yet."
+    message = f"There is no conversation in {on or workspace} yet."
     if lost := next((summary for summary in summaries if not os.path.isdir(summary.workspace)), None):
         command = f"orkas run --resume {lost.id} --workspace ."
         message += f" If this folder used to be {lost.workspace}, run: {command}"
@@ -94,6 +101,8 @@ def _find_conversation(store: ConversationStore, id: str | None, workspace: Path
 def _resume(client: ConversationClient, summary: ConversationSummary, agent: str | None) -> None:
     if (agent or summary.agent).casefold() != summary.agent.casefold():
         raise click.UsageError(f"That conversation stays with {summary.agent}, in {summary.workspace}.")
+    if client.on not in ("", summary.on):
+        raise click.UsageError(f"That conversation stays in {summary.place}.")
     client.conversation, client.agent = summary.id, summary.agent
     is_given = click.get_current_context().get_parameter_source("workspace") != ParameterSource.DEFAULT
     if is_given and str(client.workspace) != summary.workspace:

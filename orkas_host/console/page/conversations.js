@@ -43,7 +43,7 @@ function listPage() {
   const [place] = liveView("conversations", {}, ({ conversations, problems, agents, workspace }, keep) => {
     const rows = conversations.map((each) => [
       link(["conversations", each.id], h("span.clamped", each.title || each.id)),
-      each.agent, each.workspace.split("/").at(-1), tag(each.status, TONES[each.status]), time(each.changed_at),
+      each.agent, each.on || each.workspace.split("/").at(-1), tag(each.status, TONES[each.status]), time(each.changed_at),
     ]);
     return [
       keep("starter", agents, () => starterOf(agents, workspace)),
@@ -79,7 +79,7 @@ function detailPage({ path: [id] }) {
     const added = update.items.slice(Math.max(items.children.length - update.first, 0));
     for (const item of added) items.append(ITEMS[item.kind](item));
     box.hidden = false;
-    fill(top, heading([h("span.clamped", update.title), tag(update.status, TONES[update.status])], `${update.id}, in ${update.workspace}`),
+    fill(top, heading([h("span.clamped", update.title), tag(update.status, TONES[update.status])], `${update.id}, in ${update.on || update.workspace}`),
       h("div.row", update.members.map((member) => memberOf(member, update.floor))));
     const work = update.running.length || update.streamed.length ? update.running : ["Thinking"];
     fill(running, update.streamed.map(ITEMS.reply), update.status === "running" && work.map((line) => h("p.working", line)));

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from orkas_host.base.folders import Folders
 from orkas_host.engine.pipeline import RunningCall
-from orkas_host.engine.tools import Call, Decision, Permission, ResolvedArgument
+from orkas_host.engine.tools import REMOTE, Call, Decision, Permission, ResolvedArgument
 from orkas_host.safety.network.hosts import Destination, covers
 from orkas_host.safety.network.owner import NetworkOwner
 from orkas_host.safety.permissions.grants import HOST, SHELL, Grant, Grants
@@ -95,6 +95,8 @@ class HostPolicy:
             rule = replace(rule, arguments={**rule.arguments, "host": (*with_address,)})
         host = ResolvedArgument((str(destination), destination.label), (destination.host,))
         resolved = {"host": host, "owner": ResolvedArgument((self._owner.name,), self._owner.aliases)}
+        if self._running and (remote := self._running.call.resolved_arguments.get(REMOTE)):
+            resolved[REMOTE] = remote
         return rule.matches(agent, Call("", CONNECT.name, {}, resolved), CONNECT)
 
     def _matches_the_call(self, rule: PolicyRule, agent: str) -> bool:

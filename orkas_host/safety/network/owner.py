@@ -8,7 +8,7 @@ from orkas_host.engine.tools import Permission
 from orkas_host.safety.permissions.grants import BUILD_OF, SERVER_PREFIX, package_subject
 from orkas_host.safety.permissions.runs import USER
 
-BUILD_PREFIX, CONNECTOR_PREFIX = "build:", "mcp:"
+BUILD_PREFIX, CONNECTOR_PREFIX, REMOTE_SHELL_PREFIX = "build:", "mcp:", "shell@"
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,11 @@ class NetworkOwner:
 
 
 SHELL_OWNER = NetworkOwner("shell", "agent's shell")
+
+
+def remote_shell_owner(machine: str) -> NetworkOwner:
+    """A remote shell has grants of its own, since it reads other files and has another localhost."""
+    return NetworkOwner(REMOTE_SHELL_PREFIX + machine, f"{SHELL_OWNER.subject} on {machine}")
 
 
 def server_owner(id: str, revision: str) -> NetworkOwner:

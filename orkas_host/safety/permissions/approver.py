@@ -15,7 +15,7 @@ from orkas_host.base.folders import Folders
 from orkas_host.base.masking import map_strings, masked
 from orkas_host.base.settings import APPROVAL_SECONDS, NOTIFY
 from orkas_host.base.text import diff_lines
-from orkas_host.engine.tools import ApprovalQuestion, Call, Decision, Permission, ProgressCallback
+from orkas_host.engine.tools import REMOTE, ApprovalQuestion, Call, Decision, Permission, ProgressCallback
 from orkas_host.safety.permissions.approval_request import FROM_RUNNING_CODE, ApprovalRequest
 from orkas_host.safety.permissions.approvals import Approvals, read_decision
 from orkas_host.safety.permissions.desktop import ask_on_desktop
@@ -98,7 +98,7 @@ class UserApprover:
             id=call.id,
             agent=run.agent,
             run=run.id,
-            workspace=str(run.workspace),
+            workspace=call.targets.get(REMOTE, str(run.workspace)),
             tool=call.tool,
             arguments=map_strings(masked, dict(call.arguments)),
             targets=call.targets,

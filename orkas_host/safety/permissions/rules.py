@@ -11,7 +11,7 @@ from pathlib import Path
 
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import read_rule_entries
-from orkas_host.engine.tools import PLUGIN_SEPARATOR, Call, Signature
+from orkas_host.engine.tools import PLUGIN_SEPARATOR, REMOTE, Call, Signature
 from orkas_host.safety.permissions.runs import EVERY_AGENT, parse_project
 
 ALLOW, ASK, DENY = "allow", "ask", "deny"
@@ -53,6 +53,8 @@ class PolicyRule:
         return f"{self.action} {scope}{exempt}{where}"
 
     def matches(self, agent: str, call: Call, signature: Signature) -> bool:
+        if self.action == ALLOW and self.workspaces and REMOTE in call.resolved_arguments:
+            return False  # It allows work in a folder of this machine.
         covers_both_shells = call.tool in SHELL_TOOLS and self.action != ALLOW
         return (
             _any_match([agent.casefold()], self.agents)

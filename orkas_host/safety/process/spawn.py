@@ -218,7 +218,7 @@ def run_orkas(arguments: Sequence[str]) -> int:
 
 
 def start_ssh(command: Command, stderr: IO[bytes], *, may_prompt: bool) -> ProcessTree:
-    """Start the user's ssh client, as a git transport."""
+    """Start the user's ssh client, as a git transport or for a remote workspace."""
     return _start(command, (subprocess.PIPE, subprocess.PIPE, stderr), attached=may_prompt)
 
 

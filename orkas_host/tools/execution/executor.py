@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -36,6 +36,7 @@ from orkas_host.tools.execution.capture import CapturedResult, ConfinedChild, re
 from orkas_host.tools.execution.jobs import MAX_JOBS, Job, RunJobs
 from orkas_host.tools.execution.outputs import JobLog, SavedOutputs
 from orkas_host.tools.execution.sandbox_hints import SandboxHints
+from orkas_host.tools.signatures import READ_SKILL
 from orkas_host.tools.skills.dependencies import Advice, SkillDependencies
 from orkas_host.tools.skills.script_plan import ScriptPlan
 from orkas_skills import paging
@@ -89,6 +90,8 @@ class _Started:
 
 
 class Executor:
+    output_reader = READ_SKILL
+
     def __init__(self, folders: Folders, run: Run, outputs: SavedOutputs, jobs: RunJobs) -> None:
         self.builder = SandboxBuilder(folders, run)
         self.dependencies = SkillDependencies(run, self.builder)
@@ -170,9 +173,11 @@ class Executor:
         with closing(JobLog(self.outputs, file)) as whole:
             whole.add(text.encode(errors="replace"))
         self.saved_outputs.add(path := str(whole.saved))
-        return paging.page_of_text(
-            text, 0, sanitize_text, lambda offset: f"read_skill with the path {path} and offset {offset}"
-        )
+        return paging.page_of_text(text, 0, sanitize_text, partial(self._how_to_read_on, path))
+
+    def _how_to_read_on(self, path: str, offset: int) -> str:
+        where = f" and offset {offset}" if "offset" in self.output_reader.parameters else ""
+        return f"{self.output_reader.name} with the path {path}{where}"
 
     async def _in_background(self, invocation: Invocation, grants: Sequence[Grant], job: Job) -> str:
         return await self._run_to_end(invocation, await self._start(invocation, job, grants))
@@ -222,8 +227,7 @@ class Executor:
     ) -> ChildNetwork | None:
         if not invocation.network or invocation.backend is UNCONFINED:
             return None
-        requester = Requester(self.run, running_call.get())
-        access = HostAccess(self.folders, invocation.owner, requester, self._questions, job.grants)
+        access = self._host_access(invocation.owner, job)
         job.remarks = access.take_remarks
 
         def pids() -> set[int]:
@@ -233,11 +237,16 @@ class Executor:
         self.jobs.tasks.start_soon(network.serve)
         return network
 
+    def _host_access(self, owner: NetworkOwner, job: Job) -> HostAccess:
+        requester = Requester(self.run, running_call.get())
+        return HostAccess(self.folders, owner, requester, self._questions, job.grants)
+
+    async def _may_open(self, what: str, shown: Mapping[str, object], port: int) -> bool | None:
+        return await ask_to_open(self.folders, self.run, what, shown, port)
+
     def _offering(self, job: Job) -> AbstractAsyncContextManager[None]:
         what, shown = (f"job {job.id}", {"job": job.id}) if job.id else ("a running script", {})
-        return job.ports.offering(
-            partial(ask_to_open, self.folders, self.run, what, shown | {"of": job.owner})
-        )
+        return job.ports.offering(partial(self._may_open, what, shown | {"of": job.owner}))
 
     def _diagnose(
         self, invocation: Invocation, spec: SandboxSpec, captured: CapturedResult
@@ -264,7 +273,7 @@ class Executor:
             return []
         self.saved_outputs.update(saved)
         await run_sync(delete_older_than, self.folders.outputs, OUTPUT_DAYS)
-        return ["read_skill takes the path of a saved output."]
+        return [f"{self.output_reader.name} takes the path of a saved output."]
 
 
 def folder_for(run: Run, cwd: str) -> Path:

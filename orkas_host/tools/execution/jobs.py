@@ -3,15 +3,16 @@
 import json
 import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 import anyio
 from anyio.abc import TaskGroup
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.engine.jobs import Jobs
+from orkas_host.engine.jobs import JobWork
 from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
 from orkas_host.safety.network.job_ports import JobPorts
 from orkas_host.safety.permissions.grants import Grant
@@ -50,6 +51,17 @@ class Job:
     read_up_to: int = 0
 
 
+class ReportedJobs(Protocol):
+    """These are a conversation's background jobs, whose ends its model is told."""
+
+    @property
+    def running(self) -> Iterable[str]: ...
+
+    def start(self, work: JobWork) -> str: ...
+
+    async def stop(self, *jobs: str) -> bool: ...
+
+
 class RunJobs:
     def __init__(
         self,
@@ -57,7 +69,7 @@ class RunJobs:
         outputs: SavedOutputs,
         explain: Callable[[Exception], str],
         prefix: str,
-        reported: Jobs | None = None,
+        reported: ReportedJobs | None = None,
     ) -> None:
         """`prefix` makes the logs' names unique. In a conversation, `reported` runs the background jobs."""
         self.tasks = tasks

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from dulwich.client import GitClient, HTTPProxyUnauthorized, HTTPUnauthorized
+from dulwich.client import GitClient, HTTPProxyUnauthorized, HTTPUnauthorized, LocalGitClient
 from dulwich.config import StackedConfig, apply_instead_of
 from dulwich.errors import GitProtocolError, NotGitRepository
 
@@ -14,7 +14,6 @@ from orkas_host.base.disk import is_disk_full
 from orkas_host.base.errors import OrkasError
 from orkas_pkg.sources import git_tree
 from orkas_pkg.sources.credentials import login_for
-from orkas_pkg.sources.https import describe_cause, fetch_failed, http_client
 from orkas_pkg.sources.parse import parse
 from orkas_pkg.sources.source import Source
 from orkas_pkg.sources.ssh import LauncherVendor, ssh_client
@@ -64,10 +63,16 @@ class GitRemote:
         with ExitStack() as stack:
             vendor = LauncherVendor(stack)
             try:
+                if self.source.kind == "local":
+                    return request(LocalGitClient(), self.source.address)
                 if self.source.kind == "ssh":
                     return request(*ssh_client(self.source.address, self._config, vendor))
+                from orkas_pkg.sources.https import http_client  # Slow to import.
+
                 return request(*http_client(self.source, self._config, self._login, stack))
             except _FAILURES as error:
+                from orkas_pkg.sources.https import describe_cause, fetch_failed
+
                 if is_disk_full(error):
                     raise
                 raise fetch_failed(self.source, vendor.error_text() or describe_cause(error)) from error

@@ -1,0 +1,172 @@
+"""The near side of a remote workspace. Calls are planned and run there, and decided and logged here."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import anyio
+
+from orkas_host.base.errors import OrkasError
+from orkas_host.base.masking import MASK
+from orkas_host.base.paths import is_within
+from orkas_host.base.typed_json import parse_as
+from orkas_host.engine.events import Touched
+from orkas_host.engine.jobs import Jobs
+from orkas_host.engine.pipeline import running_call
+from orkas_host.engine.tools import (
+    PLAN_OUTDATED,
+    REMOTE,
+    Permission,
+    Plan,
+    Planner,
+    ProgressCallback,
+    ResolvedArgument,
+    Signature,
+    ToolResult,
+)
+from orkas_host.remote.connection import RemoteConnection
+from orkas_host.remote.peer import DisconnectedError, Peer
+from orkas_host.remote.questions import RemoteQuestions
+from orkas_host.safety.network.questions import OpenQuestions, Requester
+from orkas_host.tools.signatures import BASH
+from orkas_host.tools.workspace import LocalWorkspace
+
+_STAYS_HERE = """Your file tools, your shell and its jobs work there. All other tools, such as those for \
+skills, connectors, documents and memory, work on the user's own machine and cannot see those files. \
+So do members that are external agents."""
+
+
+class RemoteWorkspace:
+    """This serves one turn. `local` stays in use for the files that the conversation itself has saved."""
+
+    def __init__(
+        self, connection: RemoteConnection, local: LocalWorkspace, jobs: Jobs, job_seconds: float
+    ) -> None:
+        self._connection = connection
+        self._local = local
+        self._run = local.sandbox.run
+        self._jobs = jobs
+        self._job_seconds = job_seconds
+        self._questions = OpenQuestions()
+        self._key = os.urandom(8).hex()
+        self._opened_on: Peer | None = None
+        self._opening = anyio.Lock()
+
+    async def describe(self) -> str:
+        where, machine = await self._ask("describe"), self._connection.address.machine
+        return f"{where} That is on another machine, {machine}. {_STAYS_HERE}"
+
+    async def instructions(self, names: Sequence[str], limit: int) -> list[str]:
+        return [*map(str, await self._ask("instructions", names=names, limit=limit))]
+
+    def planner(self, signature: Signature) -> Planner:
+        return partial(self._plan, signature)
+
+    async def close(self) -> None:
+        if self._opened_on:
+            self._opened_on.notify("close", turn=self._key)
+
+    async def _plan(self, signature: Signature, /, **arguments: Any) -> Plan:
+        if signature.read_only and self._is_saved_here(arguments.get("path", "")):
+            return await self._local.planner(signature)(**arguments)
+        if arguments.get("skill") or arguments.get("package"):
+            problem = (
+                f"Skills and packages are not on {self._connection.address.machine}, where the shell runs."
+            )
+            raise OrkasError(
+                "not_remote", f"{problem} run_skill and run_command run them on the user's machine."
+            )
+        if MASK in arguments.get("content", arguments.get("new", "")):
+            # The far side cannot tell whether it stands for a secret of this machine's.
+            raise OrkasError(
+                "bad_edit", f"This could put {MASK} in the place of a real value. Edit around it."
+            )
+        planned = await self._ask("plan", tool=signature.name, arguments=arguments)
+        resolved = parse_as(dict[str, ResolvedArgument], planned["resolved"])
+        resolved[REMOTE] = ResolvedArgument((self._connection.url,))
+        execute = partial(self._execute, self._opened_on, signature, planned["key"], resolved.get("path"))
+        return Plan(execute, resolved, tuple(self._permission(*each) for each in planned["permissions"]))
+
+    def _is_saved_here(self, path: str) -> bool:
+        folders = (*self._local.sandbox.readable, *self._run.attachments)
+        return any(is_within(os.path.normpath(path), folder) for folder in folders)
+
+    def _permission(self, kind: str, question: str, subject: str, ends_with_run: bool) -> Permission:
+        """The subject names the machine, so that a grant for a path there opens none here."""
+        subject = subject and f"{self._connection.address.machine}:{subject}"
+        return Permission(str(kind), str(question), subject, ends_with_run=bool(ends_with_run))
+
+    async def _execute(
+        self,
+        peer: Peer | None,
+        signature: Signature,
+        key: str,
+        path: ResolvedArgument | None,
+        _: ProgressCallback,
+    ) -> ToolResult:
+        journal, local = self._local.journal, self._local
+        facts = {
+            "known": path
+            and [each.get(path.names[-1]) for each in (journal.state.reads, journal.state.baselines)],
+            "tokens": await local.token_limit(),
+            "rules": local.rules(),
+            "jobs": [*self._jobs.running],
+            "next_job": self._jobs.next_id,
+        }
+        if peer is None or peer.is_closed:
+            return ToolResult(
+                "The connection was lost, and nothing was run.", True, code=PLAN_OUTDATED, asks_to_repeat=True
+            )
+        if not signature.read_only:
+            requester = Requester(self._run, running_call.get())
+            questions = RemoteQuestions(
+                local.sandbox.folders, self._connection, requester, self._questions, self._jobs
+            )
+            self._connection.handlers[key] = questions.answer
+        with self._outcome_unknown_if_lost():
+            reply = await peer.call("execute", turn=self._key, key=key, **facts)
+        if signature != BASH:  # Only a shell can leave a process that asks later.
+            self._connection.handlers.pop(key, None)
+        for touched in parse_as(list[Touched], reply["touched"]):
+            journal.add(touched)
+        if reply["has_job"]:
+            self._jobs.start(partial(self._run_job, peer, key))
+        return ToolResult(**reply["result"] | {"images": ()})
+
+    async def _run_job(self, peer: Peer, key: str, _id: str) -> str:
+        with self._outcome_unknown_if_lost():
+            return str(await peer.call("run_job", key=key))
+
+    @contextmanager
+    def _outcome_unknown_if_lost(self) -> Iterator[None]:
+        try:
+            yield
+        except DisconnectedError:
+            raise OrkasError(
+                "outcome_unknown",
+                f"The connection to {self._connection.address.machine} was lost, so the outcome is "
+                "unknown: this may have run in full, in part or not at all. Your processes there are ended. "
+                "Check before you repeat it. The next call connects again.",
+            ) from None
+
+    async def _ask(self, method: str, **parameters: object) -> Any:
+        """Make a request that changes nothing, and so can be repeated on a new connection."""
+        for _ in range(2):
+            with suppress(DisconnectedError):
+                return await (await self._open()).call(method, turn=self._key, **parameters)
+        raise OrkasError(
+            "remote_failed", f"The connection to {self._connection.address.machine} keeps dropping."
+        )
+
+    async def _open(self) -> Peer:
+        async with self._opening:
+            if (peer := await self._connection.peer(self._run.environment)) is not self._opened_on:
+                run, path = self._run, self._connection.address.path
+                fields = {
+                    name: getattr(run, name) for name in ("agent", "id", "conversation", "actor", "parent")
+                }
+                await peer.call("open", turn=self._key, path=path, run=fields, job_seconds=self._job_seconds)
+                self._opened_on = peer
+            return peer
