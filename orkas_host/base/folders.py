@@ -51,7 +51,7 @@ class Folders(_RootFolders):
     plugin_servers = _subpath("data", "plugin-servers")
     plugin_data = _subpath("data", PLUGIN_DATA)
     projects = _subpath("data", "projects")
-    sync_state = _subpath("data", "sync.json")
+    sync_states = _subpath("data", "sync")
     server_homes = _subpath("data", "server-homes")
 
     command_proxy_file = _subpath("state", "door.json")

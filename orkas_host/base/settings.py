@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -201,7 +202,7 @@ def remove_setting(folders: Folders, key: str) -> None:
 
 def remove_rule_entries(folders: Folders, matches: Callable[[object], bool]) -> None:
     with _editing(folders) as document:
-        rules = document[RULES]
+        rules = _rules_in(document)
         for at in reversed([at for at, entry in enumerate(rules.unwrap()) if matches(entry)]):
             del rules[at]
 
@@ -216,9 +217,19 @@ def add_rule_entries(folders: Folders, entries: Sequence[Mapping[str, Any]]) -> 
         return table
 
     with _editing(folders) as document:
-        rules = document.setdefault(RULES, tomlkit.aot())
+        rules = _rules_in(document)
         for entry in entries:
             rules.append({name: inline(value) for name, value in entry.items()})
+
+
+def _rules_in(document: Any) -> Any:
+    """Return the list of rules. A single rule may have been written as the table `[rules]`."""
+    import tomlkit
+
+    if isinstance(rules := document.setdefault(RULES, tomlkit.aot()), dict):
+        del document[RULES]
+        document.setdefault(RULES, tomlkit.aot()).append(dict(rules))
+    return document[RULES]
 
 
 @contextmanager
@@ -231,7 +242,7 @@ def _editing(folders: Folders) -> Iterator[Any]:
         try:
             data = path.read_bytes() if path.exists() else f"format = {FORMAT}\n".encode()
             saved = data.decode(json.detect_encoding(data))
-            yield (document := tomlkit.parse(saved))
+            yield (document := tomlkit.parse(re.sub(r"\r(?!\n)", "\n", saved)))
         except (AttributeError, ValueError, TypeError) as error:
             raise _unreadable(path, error) from error
         write_atomically(path, document.as_string())

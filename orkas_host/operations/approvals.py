@@ -19,7 +19,8 @@ def answer(
     folders: Folders, id: str, answer: Answer, *, widely: bool = False, typed: Mapping[str, str] = {}
 ) -> tuple[ApprovalRequest, list[Grant]]:
     """Return the request, and the grants that the answer has made."""
-    from orkas_host.operations.conversations import ConversationClient  # Slow to import.
+    from orkas_host.engine.events import Finished  # Slow to import.
+    from orkas_host.operations.conversations import ConversationClient
 
     if answer != "deny":
         require_user(folders, "approve a call")
@@ -32,8 +33,10 @@ def answer(
     by = caller(folders) if answer == "deny" else USER
     if request.can_be_parked and not approvals.has_caller(id):  # The service has closed its conversation.
         release_reserve(folders)  # On a full disk, the service could not start.
-        ConversationClient(folders, request.conversation).resume()
+        (client := ConversationClient(folders, request.conversation)).resume()
         if not approvals.has_caller(id):
+            if isinstance(last := client.read_log()[-1], Finished) and last.status == "failed":
+                raise OrkasError("not_waiting", f"Its turn has failed. {last.text}")
             message = "What the call would do has changed, or it no longer waits. See `orkas approvals list`."
             raise OrkasError("not_waiting", message)
     return request, approvals.answer(id, answer, by, widely=widely, typed=typed)

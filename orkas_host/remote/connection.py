@@ -41,20 +41,19 @@ class RemoteConnection:
         self._tasks = tasks
         self._describe = describe
         self._peer: Peer | None = None
-        self._scope = anyio.CancelScope()
         self._lock = anyio.Lock()
 
     async def peer(self, environment: Mapping[str, str]) -> Peer:
         async with self._lock:
             if self._peer is None or self._peer.is_closed:
-                self._scope = anyio.CancelScope()
                 if isinstance(started := await self._tasks.start(self._serve, environment), Exception):
                     raise started
                 self._peer = started
             return self._peer
 
     def close(self) -> None:
-        self._scope.cancel()
+        if self._peer:
+            self._peer.close()
 
     async def _serve(self, environment: Mapping[str, str], task_status: TaskStatus[Peer | Exception]) -> None:
         options = (word for option in _OPTIONS for word in ("-o", option))
@@ -76,8 +75,7 @@ class RemoteConnection:
                 task_status.started(error)
                 return
             task_status.started(peer)
-            with self._scope:
-                await peer.serve()
+            await peer.serve()
 
     async def _greet(self, peer: Peer, tree: ProcessTree, stderr: IO[bytes]) -> None:
         async for line in peer.lines:

@@ -118,19 +118,17 @@ class FarTurn:
         describe: Callable[[Exception], str],
         path: str,
         run: Mapping[str, Any],
+        outputs: Sequence[str],
         job_seconds: float,
     ) -> None:
         os.umask(umask := os.umask(0o077))
         own = Run(workspace=Path(os.path.expanduser(path)), environment=dict(os.environ), umask=umask, **run)
         sandbox = AgentSandbox(
-            folders,
-            own,
-            _no_skills(folders),
-            [folders.outputs / f"remote-{own.conversation}" / own.actor.replace("/", "-")],
+            folders, own, _no_skills(folders), [folders.outputs / each for each in outputs]
         )
-        outputs = SavedOutputs(folders, sandbox.outputs)
-        jobs = RunJobs(tasks, outputs, describe, os.urandom(4).hex(), _ForwardedJobs())
-        executor = _FarExecutor(folders, own, outputs, jobs)
+        saved = SavedOutputs(folders, sandbox.outputs)
+        jobs = RunJobs(tasks, saved, describe, os.urandom(4).hex(), _ForwardedJobs())
+        executor = _FarExecutor(folders, own, saved, jobs)
         shell = Shell(sandbox, executor, lambda *_package: [], job_seconds, asks_first=False)
         self.workspace = LocalWorkspace(
             sandbox, executor, shell, _ForwardedJournal(), _token_limit, lambda: _execution.get().rules

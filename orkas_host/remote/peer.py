@@ -36,6 +36,7 @@ class Peer:
             os.set_blocking(descriptor, False)
         self.lines = _lines_from(source)
         self.is_closed = False
+        self._serving = anyio.CancelScope()
         self._sink = sink
         self._handle = handle
         self._describe = describe
@@ -49,7 +50,7 @@ class Peer:
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._write_all)
-                with suppress(ValueError):  # What follows a damaged line cannot be trusted.
+                with self._serving, suppress(ValueError):  # What follows a damaged line cannot be trusted.
                     async for line in self.lines:
                         self._receive(json.loads(line or "{}"), tasks)
                 self.close()
@@ -59,6 +60,7 @@ class Peer:
 
     def close(self) -> None:
         self.is_closed = True
+        self._serving.cancel()
         self._outbox.close()
         self._unsent.close()
         for stream in self._waiting.values():
@@ -83,7 +85,9 @@ class Peer:
                 self._send(cancel=id)
                 with anyio.move_on_after(CANCEL_SECONDS, shield=True):
                     await anext(replies, None)
-                raise
+                    raise
+                self.close()  # Whether its work has ended is unknown.
+                raise DisconnectedError from None
             finally:
                 del self._waiting[id]
         if "error" in reply:

@@ -30,8 +30,7 @@ from orkas_host.remote.connection import RemoteConnection
 from orkas_host.remote.peer import DisconnectedError, Peer
 from orkas_host.remote.questions import RemoteQuestions
 from orkas_host.safety.network.questions import OpenQuestions, Requester
-from orkas_host.tools.signatures import BASH
-from orkas_host.tools.workspace import LocalWorkspace
+from orkas_host.tools.workspace import SHELL_TOOLS, LocalWorkspace
 
 _STAYS_HERE = """Your file tools, your shell and its jobs work there. All other tools, such as those for \
 skills, connectors, documents and memory, work on the user's own machine and cannot see those files. \
@@ -51,6 +50,7 @@ class RemoteWorkspace:
         self._job_seconds = job_seconds
         self._questions = OpenQuestions()
         self._key = os.urandom(8).hex()
+        self._calls: set[str] = set()
         self._opened_on: Peer | None = None
         self._opening = anyio.Lock()
 
@@ -65,6 +65,8 @@ class RemoteWorkspace:
         return partial(self._plan, signature)
 
     async def close(self) -> None:
+        for key in self._calls:
+            del self._connection.handlers[key]
         if self._opened_on:
             self._opened_on.notify("close", turn=self._key)
 
@@ -78,16 +80,21 @@ class RemoteWorkspace:
             raise OrkasError(
                 "not_remote", f"{problem} run_skill and run_command run them on the user's machine."
             )
-        if MASK in arguments.get("content", arguments.get("new", "")):
-            # The far side cannot tell whether it stands for a secret of this machine's.
-            raise OrkasError(
-                "bad_edit", f"This could put {MASK} in the place of a real value. Edit around it."
-            )
         planned = await self._ask("plan", tool=signature.name, arguments=arguments)
         resolved = parse_as(dict[str, ResolvedArgument], planned["resolved"])
         resolved[REMOTE] = ResolvedArgument((self._connection.url,))
         execute = partial(self._execute, self._opened_on, signature, planned["key"], resolved.get("path"))
+        if MASK in arguments.get("content", arguments.get("new", "")) and any(self._known(resolved["path"])):
+            # The far side cannot tell whether it stands for a secret of this machine's.
+            raise OrkasError(
+                "bad_edit", f"This could put {MASK} in the place of a real value. Edit around it."
+            )
         return Plan(execute, resolved, tuple(self._permission(*each) for each in planned["permissions"]))
+
+    def _known(self, path: ResolvedArgument) -> list[Touched | None]:
+        """Return the versions of a file that the model has read in this step, and before it."""
+        state = self._local.journal.state
+        return [each.get(path.names[-1]) for each in (state.reads, state.baselines)]
 
     def _is_saved_here(self, path: str) -> bool:
         folders = (*self._local.sandbox.readable, *self._run.attachments)
@@ -108,8 +115,7 @@ class RemoteWorkspace:
     ) -> ToolResult:
         journal, local = self._local.journal, self._local
         facts = {
-            "known": path
-            and [each.get(path.names[-1]) for each in (journal.state.reads, journal.state.baselines)],
+            "known": path and self._known(path),
             "tokens": await local.token_limit(),
             "rules": local.rules(),
             "jobs": [*self._jobs.running],
@@ -119,25 +125,30 @@ class RemoteWorkspace:
             return ToolResult(
                 "The connection was lost, and nothing was run.", True, code=PLAN_OUTDATED, asks_to_repeat=True
             )
-        if not signature.read_only:
-            requester = Requester(self._run, running_call.get())
-            questions = RemoteQuestions(
-                local.sandbox.folders, self._connection, requester, self._questions, self._jobs
-            )
-            self._connection.handlers[key] = questions.answer
+        if signature in SHELL_TOOLS:
+            self._answer_questions_of(key)
         with self._outcome_unknown_if_lost():
             reply = await peer.call("execute", turn=self._key, key=key, **facts)
-        if signature != BASH:  # Only a shell can leave a process that asks later.
-            self._connection.handlers.pop(key, None)
         for touched in parse_as(list[Touched], reply["touched"]):
             journal.add(touched)
         if reply["has_job"]:
+            self._calls.remove(key)
             self._jobs.start(partial(self._run_job, peer, key))
         return ToolResult(**reply["result"] | {"images": ()})
 
+    def _answer_questions_of(self, key: str) -> None:
+        """A command can ask until its turn ends, or as a background job until that does."""
+        folders, requester = self._local.sandbox.folders, Requester(self._run, running_call.get())
+        questions = RemoteQuestions(folders, self._connection, requester, self._questions, self._jobs)
+        self._connection.handlers[key] = questions.answer
+        self._calls.add(key)
+
     async def _run_job(self, peer: Peer, key: str, _id: str) -> str:
-        with self._outcome_unknown_if_lost():
-            return str(await peer.call("run_job", key=key))
+        try:
+            with self._outcome_unknown_if_lost():
+                return str(await peer.call("run_job", key=key))
+        finally:
+            del self._connection.handlers[key]
 
     @contextmanager
     def _outcome_unknown_if_lost(self) -> Iterator[None]:
@@ -147,8 +158,8 @@ class RemoteWorkspace:
             raise OrkasError(
                 "outcome_unknown",
                 f"The connection to {self._connection.address.machine} was lost, so the outcome is "
-                "unknown: this may have run in full, in part or not at all. Your processes there are ended. "
-                "Check before you repeat it. The next call connects again.",
+                "unknown: this may have run in full, in part or not at all. That machine ends your processes "
+                "once it notices. Check before you repeat it. The next call connects again.",
             ) from None
 
     async def _ask(self, method: str, **parameters: object) -> Any:
@@ -163,10 +174,20 @@ class RemoteWorkspace:
     async def _open(self) -> Peer:
         async with self._opening:
             if (peer := await self._connection.peer(self._run.environment)) is not self._opened_on:
-                run, path = self._run, self._connection.address.path
-                fields = {
-                    name: getattr(run, name) for name in ("agent", "id", "conversation", "actor", "parent")
-                }
-                await peer.call("open", turn=self._key, path=path, run=fields, job_seconds=self._job_seconds)
+                address, shared = self._connection.address, ("agent", "id", "conversation", "actor", "parent")
+                run = {name: getattr(self._run, name) for name in shared} | {"machine": address.machine}
+                # Each of these is CONVERSATION/outputs/ACTOR here, and has a counterpart there.
+                outputs = [
+                    each.removeprefix(f"{self._local.sandbox.folders.conversations}/")
+                    for each in self._local.sandbox.readable
+                ]
+                await peer.call(
+                    "open",
+                    turn=self._key,
+                    path=address.path,
+                    run=run,
+                    outputs=outputs,
+                    job_seconds=self._job_seconds,
+                )
                 self._opened_on = peer
             return peer

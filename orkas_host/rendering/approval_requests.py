@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.base.text import escape_invisible
+from orkas_host.engine.tools import REMOTE
 from orkas_host.safety.permissions.approval_request import BUDGET, INPUT, ApprovalRequest
 from orkas_host.safety.permissions.approvals import Answer
 from orkas_host.safety.permissions.forms import FormField, Schema, fields_of
@@ -82,7 +83,9 @@ def action_of(request: ApprovalRequest) -> str:
 def call_name(request: ApprovalRequest) -> str:
     if (tool := call_in(request)[0]) != request.tool:
         return f"{tool} of {request.targets['connector']}"
-    return " ".join([tool, *(each for name, each in request.targets.items() if name != "class")])
+    return " ".join(
+        [tool, *(each for name, each in request.targets.items() if name not in ("class", REMOTE))]
+    )
 
 
 def details_of(request: ApprovalRequest) -> list[str]:

@@ -40,6 +40,10 @@ class SyncKey:
     def text(self) -> str:
         return "-".join(re.findall(".{8}", base64.b32encode(_with_checksum(self._secret)).decode()))
 
+    @property
+    def id(self) -> str:
+        return self.digest("id", b"")
+
     def digest(self, name: str, content: bytes) -> str:
         """Name a version of an item. Without the key, nobody can test a guess against it."""
         return hmac.digest(self._digest_key, os.fsencode(name) + b"\0" + content, "sha256")[:16].hex()

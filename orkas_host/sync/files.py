@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from orkas_host.base.atomic import delete_tree, staging_folder, write_atomically
+from orkas_host.base.atomic import delete_tree, write_atomically
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import ensure_private_folder
 from orkas_host.memory.drafts import merged
@@ -34,7 +34,7 @@ class SkillItems(ItemKind):
     name = "skill"
 
     def stamps(self) -> Mapping[str, str]:
-        with suppress(FileNotFoundError), os.scandir(self.folders.custom_skills) as entries:
+        with suppress(FileNotFoundError), os.scandir(_reachable(self.folders.custom_skills)) as entries:
             return {
                 each.name: _stamp_of(each.path)
                 for each in entries
@@ -55,26 +55,34 @@ class SkillItems(ItemKind):
         )
 
     def write(self, name: str, content: bytes | None) -> None:
-        folder = _inside(ensure_private_folder(self.folders.custom_skills), name)
-        left_out = [*_left_out_of(folder)]
-        old = ensure_private_folder(self.folders.kept) / f"skill-{name}-{os.urandom(4).hex()}"
-        with staging_folder(self.folders) as work:
-            if content is not None:
-                _unpack(json.loads(content), work / "new")
-                for path in left_out:
-                    _copy(path, _new_path(work / "new", str(path.relative_to(folder))))
-            with suppress(FileNotFoundError):
-                folder.rename(old)
-            if content is not None:
-                (work / "new").rename(folder)
-        if content is not None or not any(each.name == ".git" for each in left_out):
-            delete_tree(old)  # A repo's history is the one thing that a restore would not bring back.
+        """Work in a folder that no scan enters, among the skills, which may be on a disk of their own."""
+        folder = _inside(self.folders.custom_skills, name)
+        aside, left_out = ensure_private_folder(folder.with_name(".trash")), [*_left_out_of(folder)]
+        draft, old = aside / "sync-draft", aside / f"{name}-{os.urandom(4).hex()}"
+        delete_tree(draft)
+        if content is not None:
+            _unpack(json.loads(content), draft)
+            for path in left_out:
+                _copy(path, _new_path(draft, str(path.relative_to(folder))))
+        with suppress(FileNotFoundError):
+            folder.rename(old)
+        if content is not None:
+            draft.rename(folder)
+        elif any(each.name == ".git" for each in left_out):  # A restore would not bring that history back.
+            shutil.move(old, ensure_private_folder(self.folders.kept) / old.name)
+        delete_tree(old)
+        with suppress(OSError):
+            aside.rmdir()
 
     def describe(self, content: bytes) -> list[str]:
+        from orkas_host.safety.key_files.detection import is_key_file_name  # Slow to import.
+
         lines = []
         for path, (kind, encoded) in json.loads(content).items():
             data = base64.b64decode(encoded)
-            text = f"({len(data):,} bytes)" if b"\0" in data else data.decode(errors="replace")
+            is_hidden = b"\0" in data or is_key_file_name(path)
+            summary = f"({len(data):,} bytes, {hashlib.sha256(data).hexdigest()[:4]})"
+            text = summary if is_hidden else data.decode(errors="replace")
             lines += [f"== {kind} {path}", *text.splitlines()]
         return lines
 
@@ -91,7 +99,7 @@ class TextFileItems(ItemKind):
 
     def read(self, name: str) -> bytes | None:
         with suppress(FileNotFoundError):
-            return _inside(self.root, name).read_bytes()
+            return _reachable(_inside(self.root, name)).read_bytes()
         return None
 
     def write(self, name: str, content: bytes | None) -> None:
@@ -111,7 +119,7 @@ class MemoryItems(TextFileItems):
         return self.folders.memory
 
     def stamps(self) -> Mapping[str, str]:
-        return {str(file.relative_to(self.root)): "" for file in self.root.rglob("[!.]*.md")}
+        return {str(file.relative_to(self.root)): "" for file in _reachable(self.root).rglob("[!.]*.md")}
 
     def merge(self, name: str, mine: bytes, base: bytes, theirs: bytes) -> bytes | None:
         """Each line of a list of notes is an entry of its own."""
@@ -132,10 +140,18 @@ class ConfigFileItems(TextFileItems):
         return self.folders.config
 
     def stamps(self) -> Mapping[str, str]:
-        return {name: "" for name in ("AGENTS.md", self.folders.profile.name) if (self.root / name).exists()}
+        return {
+            name: "" for name in ("AGENTS.md", self.folders.profile.name) if os.path.lexists(self.root / name)
+        }
 
     def why_consent(self, name: str, old: bytes | None, new: bytes | None) -> str | None:
         return None if name == "AGENTS.md" else "A profile can load plugins, which run with your rights."
+
+
+def _reachable(path: Path) -> Path:
+    if path.is_symlink() and not path.exists():  # As on a disk that is not mounted. Nothing was deleted.
+        raise OrkasError("damaged_state", f"{path} is a link to {os.readlink(path)}, which is not there.")
+    return path
 
 
 def _inside(root: Path, name: str) -> Path:

@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from orkas_host.base.folders import Folders
+from orkas_host.base.masking import masked
+from orkas_host.base.text import diff_lines
 
 
 class ItemKind(ABC):
@@ -33,6 +35,12 @@ class ItemKind(ABC):
     def describe(self, content: bytes) -> list[str]:
         """Return the content for the user to read, without its secrets."""
         return content.decode(errors="replace").splitlines()
+
+    def differences(self, old: bytes | None, new: bytes | None) -> list[str]:
+        from orkas_host.safety.secret_detection import mask_known_tokens  # Slow to import.
+
+        lines = diff_lines(*([] if each is None else self.describe(each) for each in (old, new)))
+        return [mask_known_tokens(masked(line)) for line in lines] or ["  One of its secrets differs."]
 
     def why_consent(self, name: str, old: bytes | None, new: bytes | None) -> str | None:
         """Return how a change would run code or widen rights, if it would."""

@@ -1,5 +1,6 @@
 """The remote's branch, and this machine's copy of it. A commit has a manifest and its versions."""
 
+import os
 import stat
 import time
 from collections.abc import Callable, Mapping
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from dulwich.client import GitClient, SendPackResult
-from dulwich.errors import NotGitRepository
+from dulwich.file import FileLocked
 from dulwich.objects import Blob, Commit, ObjectID, ShaFile, Tree
 from dulwich.refs import Ref
 from dulwich.repo import Repo
@@ -21,6 +22,8 @@ from orkas_host.sync.manifest import SyncManifest
 
 BRANCH = "orkas-sync"
 MAX_PACKS = 30
+MAX_QUOTED = 600
+RACE_PAUSES = (0, 0.3, 1)
 
 T = TypeVar("T")
 _REF = Ref(f"refs/heads/{BRANCH}".encode())
@@ -58,8 +61,10 @@ class SyncRepository:
 
         return self._read(self._remote.send(fetch))
 
-    def last_fetched(self) -> SyncManifest | None:
-        return self._read(self._repo.refs.as_dict().get(_REF))
+    def last_fetched(self) -> SyncManifest:
+        if (manifest := self._read(self._repo.refs.as_dict().get(_REF))) is None:
+            raise OrkasError("not_fetched", "The cache has no copy of the remote. Run: orkas sync now")
+        return manifest
 
     def earlier_content_of(self, version: str) -> bytes:
         """Return a version from the history, or nothing if the remote has dropped that."""
@@ -87,13 +92,13 @@ class SyncRepository:
 
     def push(self, manifest: SyncManifest, contents: Mapping[str, bytes]) -> bool:
         """Push the new `contents`, by their versions. Return False if another machine has pushed first."""
-        old, new = self._tip, self._commit(manifest, contents)
+        old, new, said = self._tip, self._commit(manifest, contents), bytearray()
 
         def update(refs: dict[Ref, ObjectID]) -> dict[Ref, ObjectID]:
             return {_REF: new} if refs.get(_REF) == old else {}
 
         def push(client: GitClient, path: str) -> SendPackResult:
-            return client.send_pack(path.encode(), update, self._repo.generate_pack_data)  # type: ignore[arg-type]
+            return client.send_pack(path.encode(), update, self._repo.generate_pack_data, said.extend)  # type: ignore[arg-type]
 
         try:
             result = self._remote.send(push)
@@ -101,13 +106,21 @@ class SyncRepository:
             if not refusal and result.refs.get(_REF) == new:
                 self._read(new)
                 return True
-            failure = OrkasError("push_failed", f"The remote has refused the push: {refusal}.")
+            words = " ".join(said[-MAX_QUOTED:].decode(errors="replace").split())
+            failure = OrkasError(
+                "push_failed", f"The remote has refused the push: {refusal}. {words}".strip()
+            )
+        except FileLocked as error:
+            lock = os.fsdecode(error.lockfilename)
+            failure = OrkasError("push_failed", f"The remote is locked. If no sync is running, delete {lock}")
         except OrkasError as error:
             failure = error
-        self.fetch()
-        if self._tip == old:
-            raise failure
-        return False
+        for seconds in RACE_PAUSES:  # The push that has won may not have ended yet.
+            time.sleep(seconds)
+            self.fetch()
+            if self._tip != old:
+                return False
+        raise failure
 
     def _read(self, tip: ObjectID | None) -> SyncManifest | None:
         self._tip, self._tree = tip, Tree()
@@ -144,8 +157,10 @@ def _open_copy(folder: Path) -> Repo:
     """The caller has the lock for syncs, so a lock file of git's is a killed command's."""
     for stale in (*folder.glob("refs/heads/*.lock"), *folder.glob("objects/pack/*.lock")):
         stale.unlink()
-    with suppress(NotGitRepository):
-        if (folder / "objects/pack").is_dir():
+    with suppress(Exception), Repo(folder, bare=True) as repo:  # It is a cache, however it is damaged.
+        for pack in repo.object_store.packs:
+            pack.check_length_and_checksum()
+        if all(tip in repo for tip in repo.refs.as_dict().values()) and (folder / "objects/pack").is_dir():
             return Repo(folder, bare=True)
     delete_tree(folder)
     return Repo.init_bare(ensure_private_folder(folder))

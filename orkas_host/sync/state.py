@@ -3,9 +3,9 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from orkas_host.base.folders import Folders
 from orkas_host.base.stored import read_stored, write_stored
 from orkas_host.sync.manifest import ABSENT
 
@@ -22,7 +22,6 @@ class SyncedVersion(NamedTuple):
 
 @dataclass
 class SyncState:
-    key_id: str
     machine: str = field(default_factory=lambda: os.urandom(8).hex())
     last_push: int = 0
     """This counts attempts, so that the manifest shows whether the last one has arrived."""
@@ -32,16 +31,17 @@ class SyncState:
     pushing: dict[str, str] = field(default_factory=dict)
     arriving: dict[str, str] = field(default_factory=dict)
     """These and `pushing` are stored beforehand, so that after a kill they are not taken for edits."""
+    declined: dict[str, str] = field(default_factory=dict)
+    """The user has said no to these versions."""
 
     @classmethod
-    def read(cls, folders: Folders, key_id: str) -> "SyncState":
+    def read(cls, file: Path) -> "SyncState":
         with suppress(FileNotFoundError):
-            if (state := read_stored(folders.sync_state, FORMAT, _parse)).key_id == key_id:
-                return state
-        return cls(key_id)
+            return read_stored(file, FORMAT, _parse)
+        return cls()
 
-    def write(self, folders: Folders) -> None:
-        write_stored(folders.sync_state, FORMAT, vars(self))
+    def write(self, file: Path) -> None:
+        write_stored(file, FORMAT, vars(self))
 
 
 def _parse(fields: dict[str, Any]) -> SyncState:

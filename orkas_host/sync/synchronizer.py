@@ -6,10 +6,9 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 from orkas_host.base.errors import OrkasError, code_of, describe_error
-from orkas_host.base.folders import Folders
-from orkas_host.base.text import diff_lines
 from orkas_host.sync.items import ItemKind
 from orkas_host.sync.manifest import ABSENT, ManifestEntry, SyncManifest
 from orkas_host.sync.repository import BRANCH, SyncRepository
@@ -30,6 +29,7 @@ class SyncResult:
     received: list[str] = field(default_factory=list)
     waiting: dict[str, list[str]] = field(default_factory=dict)
     """Each has the lines that say what it would change."""
+    declined: list[str] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
 
@@ -49,16 +49,16 @@ class _Item:
 class Synchronizer:
     def __init__(
         self,
-        folders: Folders,
+        state_file: Path,
         repository: SyncRepository,
         load_kinds: Callable[[], Sequence[ItemKind]],
         ask: AskConsent,
     ) -> None:
         self.result = SyncResult()
         self.manifest = SyncManifest()
-        self.state = SyncState.read(folders, repository.key.digest("id", b""))
+        self.state = SyncState.read(state_file)
         self._stored_state = _copy_of(self.state)
-        self._folders = folders
+        self._state_file = state_file
         self._repository = repository
         self._load_kinds = load_kinds
         self._ask = ask
@@ -95,12 +95,9 @@ class Synchronizer:
 
     def compare_offline(self) -> tuple[list[str], list[str]]:
         """Return the items that have changed here, and those that have arrived and are not applied."""
-        self.manifest = self._repository.last_fetched() or SyncManifest()
+        self.manifest = self._repository.last_fetched()
         changes = [(each.key, *self._changes_of(each)) for each in self._items(self._stamps())]
-        has_manifest = bool(self.manifest.pushes)
-        return [key for key, here, _ in changes if here], [
-            key for key, _, there in changes if there and has_manifest
-        ]
+        return [key for key, here, _ in changes if here], [key for key, _, there in changes if there]
 
     def _accept(self, manifest: SyncManifest | None, is_first: bool) -> None:
         state = self.state
@@ -155,6 +152,7 @@ class Synchronizer:
         for version in filter(None, (*missing, *arriving.values())):
             self._repository.content_of(version)
         self.state.arriving = arriving
+        self.state.declined = dict(self.state.declined.items() & arriving.items())
         self._store_state()
 
     def _reconcile(self, item: _Item, entries: dict[str, ManifestEntry], contents: dict[str, bytes]) -> None:
@@ -185,14 +183,10 @@ class Synchronizer:
 
     def _apply(self, item: _Item, content: bytes | None) -> None:
         kind, old = item.kind, item.kind.read(item.name)
-        if item.key in self.result.waiting:
-            return
+        if self.state.declined.get(item.key) == self._entry_of(item).version:
+            raise OrkasError("declined", "You have declined this version.")
         if reason := kind.why_consent(item.name, old, content):
-            shown = diff_lines(*([] if each is None else kind.describe(each) for each in (old, content)))
-            self.result.waiting[item.key] = lines = [
-                reason,
-                *(shown or ["  One of its secrets has changed."]),
-            ]
+            self.result.waiting[item.key] = lines = [reason, *kind.differences(old, content)]
             self._ask(item.key, lines)
             del self.result.waiting[item.key]
         with kind.locked():
@@ -227,7 +221,7 @@ class Synchronizer:
 
     def _store_state(self) -> None:
         if self.state != self._stored_state:
-            self.state.write(self._folders)
+            self.state.write(self._state_file)
             self._stored_state = _copy_of(self.state)
 
     @contextmanager
@@ -236,7 +230,11 @@ class Synchronizer:
         try:
             yield
         except (OrkasError, OSError, ValueError) as error:
-            if code_of(error) in NOT_AGREED:
+            if code_of(error) == "declined":
+                self.state.declined[key] = self.manifest.items[key].version
+                self.result.waiting.pop(key, None)
+                self.result.declined = [*dict.fromkeys((*self.result.declined, key))]
+            elif code_of(error) in NOT_AGREED:
                 self.result.waiting.setdefault(key, describe_error(error).splitlines())
             else:
                 found = self.result.left_out if code_of(error) == "not_synced" else self.result.problems

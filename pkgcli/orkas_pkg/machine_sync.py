@@ -54,7 +54,7 @@ class MachineSync:
             self._store(source, key)
             return opened, key
 
-    def join(self, remote: str, key: SyncKey) -> OpenSync:
+    def join(self, remote: str, key: SyncKey) -> None:
         """Joining forgets the last sync, so that it deletes nothing on either side."""
         source = _parse_remote(remote)
         with self._opened(source, key) as opened:
@@ -64,15 +64,12 @@ class MachineSync:
                 )
             if (stored := self._vault.get(_VAULT_ENTRY)) and stored[1]["key"] != key.text:
                 self._confirm_replacing()
-            self._folders.sync_state.unlink(missing_ok=True)
             self._store(source, key)
-        with self.opened() as opened:
-            opened.synchronizer.sync()
-            return opened
+            delete_tree(self._folders.sync_states)
 
     def leave(self) -> None:
         with locked(self._folders.locks / "sync"), self._vault.transaction() as transaction:
-            self._folders.sync_state.unlink(missing_ok=True)
+            delete_tree(self._folders.sync_states)
             delete_tree(self._folders.sync_repos)
             transaction.delete(_VAULT_ENTRY)
 
@@ -86,12 +83,14 @@ class MachineSync:
 
     @contextmanager
     def _opened(self, source: Source, key: SyncKey) -> Iterator[OpenSync]:
-        folders, copy = self._folders, self._folders.sync_repos / key.digest("id", b"")
+        folders, copy = self._folders, self._folders.sync_repos / key.id
         with (
             locked(folders.locks / "sync"),
             closing(SyncRepository(copy, GitRemote(source), key)) as repository,
         ):
-            synchronizer = Synchronizer(folders, repository, self._load_kinds, self._ask)
+            synchronizer = Synchronizer(
+                folders.sync_states / f"{key.id}.json", repository, self._load_kinds, self._ask
+            )
             yield OpenSync(source.shown, repository, synchronizer)
 
     def _load_kinds(self) -> list[ItemKind]:

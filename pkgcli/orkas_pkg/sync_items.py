@@ -10,6 +10,7 @@ from orkas_host.base.typed_json import parse_as
 from orkas_host.packages.disabled import read_disabled
 from orkas_host.packages.registry import Registry
 from orkas_host.packages.secrets import PackageSecrets
+from orkas_host.safety.permissions.grants import Grants, package_subject
 from orkas_host.safety.vault.store import Vault
 from orkas_host.sync.items import JsonKind
 from orkas_host.sync.synchronizer import NOT_AGREED
@@ -60,21 +61,29 @@ class PackageItems(_PinnedItems):
 
     def write_value(self, name: str, value: Any) -> None:
         """An install asks for itself. A new package comes without the build or servers that were refused."""
-        from orkas_pkg import lifecycle, sync  # Slow to import.
+        from orkas_pkg import backup, lifecycle, sync  # Slow to import.
 
         if value is None:
-            lifecycle.remove(replace(self._context, yes=True), name)
+            for kept in lifecycle.remove(replace(self._context, yes=True), name):
+                self._context.progress.step(backup.backup_message(kept))
             return
         result = sync.sync(self._context, parse_as(Pin, value))
         if result.error and (result.is_refused or result.error.code not in NOT_AGREED):
             raise result.error
 
     def why_value_needs_consent(self, name: str, old: Any, new: Any) -> str | None:
-        if not (old and PackageSecrets(self.folders, Vault(self.folders, {})).names(name, old["source"])):
+        if not old:
             return None
+        has_secrets = PackageSecrets(self.folders, Vault(self.folders, {})).names(name, old["source"])
         if new is None:
-            return "That also deletes its secrets, which only this machine has."
-        return "Its new code would get its secrets." if _code_of(old) != _code_of(new) else None
+            return "That also deletes its secrets, which only this machine has." if has_secrets else None
+        has_hosts = any(grant.owner == package_subject(name) for grant in Grants(self.folders).all())
+        is_new_code = _code_of(old) != _code_of(new)
+        return (
+            "Its new code would get its secrets or hosts."
+            if is_new_code and (has_secrets or has_hosts)
+            else None
+        )
 
 
 def _code_of(pin: Mapping[str, Any]) -> list[object]:

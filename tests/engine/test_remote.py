@@ -1,10 +1,13 @@
 """A workspace on another machine, which has a home of its own behind a real sshd."""
 
+import re
+
 import psutil
 import pytest
 from anyio.to_thread import run_sync
 
 from orkas_host.base import masking
+from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Finished, Launched, Returned, Running, Told
 from orkas_host.remote.address import RemoteAddress
 from orkas_host.safety.permissions.audit import Audit
@@ -83,6 +86,30 @@ async def test_a_secret_of_this_machine_is_masked_in_a_file_there_and_not_overwr
     assert (shown, file.read_text()) == ("Use [secret]", f"Use {secret}")
 
 
+async def test_a_refusal_names_the_machine_and_a_fork_reads_its_parents_outputs(agent, machine, far):
+    note = write_files(far.home, {"notes/a": ""}) / "notes/a"
+    for refused in (use("read_file", path=str(note)), bash(f"cat {note}")):
+        assert "can allow it: (on 127.0.0.1:" in await agent.fails(refused)
+    await agent.does(use("write_file", path="new", content="It shows [secret]."))
+    saved = re.search(r"saved in (.*) \.\.\.\]", await agent.does(bash("seq 99999")))[1]
+    agent.id = ConversationStore(machine.folders).fork(agent.id, None)
+    assert "bytes" in await agent.does(use("stat_file", path=saved))
+
+
+async def test_a_stop_that_is_not_confirmed_has_an_unknown_outcome(agent, far, monkeypatch):
+    await agent.does(bash(SLEEP, background=True))
+    [job, *_] = await run_sync(far.family)
+    remote = next(each for each in psutil.Process(job).parents() if "orkas-remote" in str(each.cmdline()))
+    monkeypatch.setattr("orkas_host.remote.peer.CANCEL_SECONDS", 0.1)
+    remote.suspend()
+    try:
+        await agent.host.conversations.stop(agent.id)
+    finally:
+        remote.resume()
+    assert ["outcome is unknown" in each.text for each in agent.events(Told) if each.job] == [True]
+    await run_sync(wait_until, lambda: not far.family())
+
+
 async def test_a_rule_that_allows_work_in_a_folder_here_allows_none_there(agent, machine):
     write_rules(machine, f'[[rules]]\naction = "allow"\ntool = "bash"\nworkspace = "{machine.root}"')
     await agent.fails(bash('eval "$X"'), "deny")
@@ -154,7 +181,7 @@ def test_the_command_works_past_a_talkative_login_and_resumes_there(machine, far
     provider.steps += [call("read_file", path="a"), "Read.", call("bash", command="touch b")]
     id = machine.json("run", "--on", on, "Read it")["conversation"]
     assert provider.requests[-1].body["messages"][-1]["content"] == "There"
-    machine.orkas("run", "--on", on, "--continue", "More")
+    machine.orkas("run", "--on", f"{on}/", "--continue", "More")
     assert (far.home / "app/b").exists()
     assert machine.error("conversation", "undo", id)["code"] == "not_remote"
     assert machine.error("run", "--continue", "Here")["code"] == "unknown_conversation"

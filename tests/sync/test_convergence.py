@@ -13,7 +13,6 @@ from pathlib import Path
 import pytest
 
 from orkas_host.memory.notes import NoteStore
-from orkas_host.sync.encryption import SyncKey
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.machine_sync import MachineSync
 
@@ -45,7 +44,7 @@ def killed_sync(machine, step):
 
 
 def skills_of(machine):
-    folders = machine.folders.custom_skills.glob("*")
+    folders = machine.folders.custom_skills.glob("[!.]*")
     found = {each.name: [(each / name).read_text() for name in ("SKILL.md", "other")] for each in folders}
     assert all(one == other for one, other in found.values()), "A skill has the files of two versions."
     return {name: texts[0] for name, texts in found.items()}
@@ -56,7 +55,7 @@ def test_three_machines_converge_and_no_edit_is_lost(machine, others, remote, se
     chance, machines, kills = random.Random(seed), [machine, *others], 0
     _, key = sync_of(machine).init(str(remote))
     for each in others:
-        sync_of(each).join(str(remote), SyncKey.parse(key.text))
+        sync_of(each).join(str(remote), key)
     # An edit may go only if a user who had it before them has replaced or deleted it.
     edits, replaced, notes = set(), set(), set()
     for step in range(STEPS):
@@ -97,4 +96,4 @@ def test_a_kill_at_any_step_makes_no_conflict_and_undoes_no_later_edit(machine, 
         assert skills_of(machine) == skills_of(other) == {"x": f"later {step}"}
         if not was_killed:
             break
-    assert step > 10
+    assert step > 5

@@ -12,6 +12,7 @@ from orkas_host.memory.notes import NoteStore
 from orkas_host.sync.encryption import SyncKey
 from support.calls import write_rules
 from support.connectors import about, add
+from support.machine import read_until
 from support.repos import Executable, commit, git, make_repo, skill, write_files
 from support.servers import ssh_command
 
@@ -119,11 +120,14 @@ def test_a_package_follows_its_commit_and_its_build_waits(pair, server, index):
     repo = make_repo(server.root / "kit", {"pad/SKILL.md": skill("pad"), "pad/requirements.txt": "leftpad"})
     one.orkas("pkg", "install", f"{server.url}/kit", "--yes")
     now(one)
-    assert "orkas pkg deps kit" in other.orkas("sync", "now").stdout
+    assert "orkas pkg deps kit" in other.orkas("sync", "now", status=3).stdout
     assert not other.folders.environments.exists()
     commit(repo, {"new/SKILL.md": skill("new")})
     one.orkas("pkg", "update", "kit", "--yes")
-    now(one, other, options=["--yes"])
+    other.orkas("grants", "add", "--agent", "claude", "--network", "kit")
+    now(one)
+    assert "secrets or hosts" in now(other, status=3)["waiting"]["package/kit"][0]
+    now(other, options=["--yes"])
     assert sorted(other.skills()) == ["new", "pad"]
     other.orkas("pkg", "remove", "kit", "--yes")
     assert (now(other, one)["received"], one.skills()) == (["package/kit"], {})
@@ -243,6 +247,69 @@ def test_a_wrong_key_or_remote_is_named_and_changes_nothing(pair, remote, others
     assert one.error("sync", "init", remote, status=3)["code"] == "consent_needed"
     one.orkas("sync", "leave")
     assert one.error("sync", "status")["code"] == "not_synced"
+
+
+def test_a_declined_change_shows_no_secret_and_is_not_asked_again_or_resolved_away(pair):
+    one, other = pair
+    token = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
+    for each, text in ((other, "# Mine"), (one, f"# {token}")):
+        write_files(each.folders.config, {"profile.toml": text})
+        now(each)
+    with other.in_terminal("orkas", "sync", "now") as (process, terminal):
+        assert token not in read_until(terminal, "[secret]", "[y/N]")
+        terminal.write(b"n\n")
+        assert process.wait() == 0
+    assert now(other, options=["--yes"])["declined"] == ["file/profile.toml"]
+    assert other.error("sync", "resolve", "file/profile.toml")["code"] == "not_applied"
+    assert now(other, options=["--ask-again", "--yes"])["received"] == ["file/profile.toml"]
+
+
+def test_a_refused_push_says_why_and_what_has_arrived_and_a_failed_init_changes_nothing(pair, remote):
+    one, other = pair
+    one.add_custom(notes("First"))
+    now(one, other)
+    one.add_custom(notes("Second"))
+    now(one)
+    other.add_custom({"more/SKILL.md": skill("more")})
+    git(one.root, "init", "-q", "--bare", "second.git")
+    locks = [
+        write_files(each, {"refs/heads/orkas-sync.lock": ""}) for each in (remote, one.root / "second.git")
+    ]
+    assert "orkas-sync.lock" in other.error("sync", "init", locks[1], "--yes")["message"]
+    result = now(other, status=1)
+    assert (result["received"], result["conflicts"], result["error"]["code"]) == (
+        ["skill/notes"],
+        [],
+        "push_failed",
+    )
+    (remote / "refs/heads/orkas-sync.lock").unlink()
+    for pack in other.folders.sync_repos.glob("*/objects/pack/*.pack"):
+        pack.chmod(0o600)
+        pack.write_bytes(pack.read_bytes()[:50])
+    assert now(other)["sent"] == ["skill/more"]
+
+
+@pytest.mark.parametrize(
+    "written",
+    ['[rules]\raction = "deny"\rtool = "run_command"\r', 'rules = [{action = "deny", tool = "run_command"}]'],
+)
+def test_rules_arrive_in_a_file_of_any_style(pair, written):
+    one, other = pair
+    write_rules(one, DENY)
+    write_rules(other, written)
+    now(one, other)
+    write_rules(one, DENY.replace("deny", "ask"))
+    now(one, other, options=["--yes"])
+    assert other.json("config")["rules"] == one.json("config")["rules"]
+
+
+def test_a_skills_folder_that_is_not_mounted_is_no_deletion(pair):
+    one, _ = pair
+    one.add_custom(notes("First") | {".trash/sync-draft/SKILL.md": skill("draft")})
+    assert (now(one)["sent"], [*one.skills()]) == (["skill/notes"], ["notes"])
+    shutil.rmtree(one.folders.custom_skills)
+    one.folders.custom_skills.symlink_to(one.root / "gone")
+    assert now(one, status=1)["sent"] == []
 
 
 def test_a_typo_in_a_key_is_noticed():

@@ -72,6 +72,8 @@ class Chat:
     def run(self) -> None:
         with patch_stdout(raw=True):
             self._print(HELP)
+            if self._client.on:
+                self._print(f"The file tools and the shell work on {self._client.on}.")
             threading.Thread(target=self._watch_for_questions, daemon=True).start()
             if self._client.conversation:
                 self._attempt(self._resume)

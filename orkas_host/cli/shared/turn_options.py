@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -67,7 +68,7 @@ def with_conversation_options(form: str) -> Callable[[Callable[..., R]], Callabl
             client = ConversationClient(
                 folders, None, workspace, agent or COMMANDER, form, parse_row_options(rows)
             )
-            client.on = on
+            client.on = on = re.sub(r"(//[^/]+/.*?)/*$", r"\1", on)
             client.attachments = grant_changes.checked_attachments(folders, os.environ, attached)
             if resume is not None or latest:
                 _resume(client, _find_conversation(open_store(folders), resume, workspace, on), agent)
@@ -103,7 +104,7 @@ def _resume(client: ConversationClient, summary: ConversationSummary, agent: str
         raise click.UsageError(f"That conversation stays with {summary.agent}, in {summary.workspace}.")
     if client.on not in ("", summary.on):
         raise click.UsageError(f"That conversation stays in {summary.place}.")
-    client.conversation, client.agent = summary.id, summary.agent
+    client.conversation, client.agent, client.on = summary.id, summary.agent, summary.on
     is_given = click.get_current_context().get_parameter_source("workspace") != ParameterSource.DEFAULT
     if is_given and str(client.workspace) != summary.workspace:
         client.move()

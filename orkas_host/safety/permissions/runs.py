@@ -1,6 +1,7 @@
 """Define runs, and keep the files by which any process can tell which runs are open."""
 
 import os
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -57,6 +58,11 @@ class Run:
     """This is false for a command that has no terminal, whose connections are refused and do not wait."""
     is_command: bool = False
     """This is true if the run is one command, such as `orkas mcp call`."""
+    machine: str = ""
+    """If the user is on another machine, this is their name for this one."""
+
+    def command_for_user(self, words: Sequence[str]) -> str:
+        return f"(on {self.machine}) {shlex.join(words)}" if self.machine else shlex.join(words)
 
     @property
     def agents(self) -> tuple[str, ...]:

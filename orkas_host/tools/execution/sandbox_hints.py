@@ -190,7 +190,7 @@ class SandboxHints:
     def _grant(self, folder: str, verb: str) -> str:
         agent = () if self._run.agent == USER else ("--agent", self._run.agent)
         write = () if verb == "read" else ("--write",)
-        return shlex.join(["orkas", "grants", "add", *agent, "--folder", folder, *write])
+        return self._run.command_for_user(["orkas", "grants", "add", *agent, "--folder", folder, *write])
 
     def _temp_hints(self, diagnosis: FailureDiagnosis) -> Iterator[str]:
         """Say where a result in the script's private /tmp is kept, since the script cannot know."""

@@ -1,7 +1,6 @@
 """Which file a path means, and whether the agent may have it."""
 
 import os
-import shlex
 from dataclasses import dataclass
 
 from orkas_host.base.decoding import Decoded, decode, is_binary
@@ -78,7 +77,8 @@ class SandboxedPath:
             return "in the home folder, no file can be created and no hidden one used."
         grant = ["orkas", "grants", "add", "--agent", self.spec.run.agent, "--folder", folder]
         write = ["--write"] if access == Access.WRITE else []
-        return f"it is outside the workspace. The user can allow it: {shlex.join([*grant, *write])}"
+        command = spec.run.command_for_user([*grant, *write])
+        return f"it is outside the workspace. The user can allow it: {command}"
 
 
 def _in_own_temp(real: str, temp: str) -> str:

@@ -7,12 +7,12 @@ import click
 
 from orkas_host.base.errors import ConsentNeededError, OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.base.masking import masked
 from orkas_host.base.secret_input import read_secret
 from orkas_host.base.terminal import CONTEXT_SETTINGS, Report, prints_report, report_with_error
-from orkas_host.base.text import diff_lines, pluralize
+from orkas_host.base.text import pluralize
 from orkas_host.sync.encryption import SyncKey
 from orkas_host.sync.manifest import ManifestEntry, SyncManifest
+from orkas_host.sync.synchronizer import SyncResult
 from orkas_pkg.cli import options
 from orkas_pkg.machine_sync import MachineSync, OpenSync
 
@@ -58,21 +58,25 @@ def join(remote: str, yes: bool) -> Report:
     \b
     Example: orkas sync join git@example.com:me/orkas-sync.git
     """
-    return _report(_machine(yes).join(remote, SyncKey.parse(read_secret("the sync key"))))
+    (machine := _machine(yes)).join(remote, SyncKey.parse(read_secret("the sync key")))
+    with machine.opened() as opened:
+        return _synced(opened)
 
 
 @sync.command()
+@click.option("--ask-again", is_flag=True, help="Also offer the changes that you have declined.")
 @options.yes
 @prints_report
-def now(yes: bool) -> Report:
+def now(ask_again: bool, yes: bool) -> Report:
     """Send this machine's changes, and take the others'. What runs code or widens rights asks first.
 
     \b
     Example: orkas sync now
     """
     with _machine(yes).opened() as opened:
-        opened.synchronizer.sync()
-        return _report(opened)
+        if ask_again:
+            opened.synchronizer.state.declined = {}
+        return _synced(opened)
 
 
 @sync.command()
@@ -111,20 +115,15 @@ def show(item: str) -> Report:
     Example: orkas sync show skill/release-notes
     """
     with _machine().opened() as opened:
-        entry = (opened.repository.last_fetched() or SyncManifest()).items.get(item, ManifestEntry())
+        entry = opened.repository.last_fetched().items.get(item, ManifestEntry())
         versions, kind = _kept_versions(item, entry), opened.synchronizer.kinds.get(item.partition("/")[0])
         if kind is None:
             raise OrkasError("newer_format", f"{item} is from a newer orkas-host. Upgrade to read it.")
         current, *others = (
-            kind.describe(opened.repository.content_of(each)) if each else []
-            for each in (entry.version, *versions)
+            opened.repository.content_of(each) if each else None for each in (entry.version, *versions)
         )
-    differences = [[*map(masked, diff_lines(current, other))] for other in others]
-    lines = [
-        line
-        for each in differences
-        for line in ("A kept version:", *(each or ["  One of its secrets differs."]))
-    ]
+    differences = [kind.differences(current, other) for other in others]
+    lines = [line for each in differences for line in ("From the synced version to a kept one:", *each)]
     return Report({"item": item, "differences": differences}, lines)
 
 
@@ -160,6 +159,13 @@ def resolve(item: str) -> Report:
 
     def resolved(entry: ManifestEntry) -> ManifestEntry:
         _kept_versions(item, entry)
+        if item in (*(result := opened.synchronizer.result).waiting, *result.declined, *result.problems):
+            advice = (
+                f"Take it with `orkas sync now --ask-again`, or switch back with `orkas sync restore {item}`."
+            )
+            raise OrkasError(
+                "not_applied", f"This machine does not have the synced version of {item}. {advice}"
+            )
         return ManifestEntry(entry.version)
 
     with _machine().opened() as opened:
@@ -190,27 +196,39 @@ def _kept_versions(item: str, entry: ManifestEntry) -> list[str]:
     return versions
 
 
-def _report(opened: OpenSync) -> Report:
+def _synced(opened: OpenSync) -> Report:
+    try:
+        opened.synchronizer.sync()
+    except OrkasError as error:
+        if not opened.synchronizer.result.received:
+            raise
+        return _report(opened, error)
+    return _report(opened)
+
+
+def _report(opened: OpenSync, error: OrkasError | None = None) -> Report:
     result, manifest = opened.synchronizer.result, opened.synchronizer.manifest
-    deleted = [key for key in result.received if manifest.items[key].deleted]
+    deleted = [key for key in (*result.sent, *result.received) if manifest.items[key].deleted]
     lines = [
-        *_named("Sent", result.sent),
+        *_named("Sent", [key for key in result.sent if key not in deleted]),
         *_named("Received", [key for key in result.received if key not in deleted]),
-        *_named("Deleted, which `orkas sync restore ITEM` undoes", deleted),
+        *_named("Deleted on all machines, which `orkas sync restore ITEM` undoes", deleted),
+        *_named("Declined, until `orkas sync now --ask-again`", result.declined),
         *(f"{key}: {reason}" for key, reason in result.left_out.items()),
         *(line for key, shown in result.waiting.items() for line in (f"{key} waits. {shown[0]}", *shown[1:])),
-        *_unfinished_packages(result.received),
         *_conflict_lines(manifest),
     ]
-    error: OrkasError | None = None
-    if result.problems:
-        error = OrkasError(
-            "sync_incomplete", "\n".join(f"Cannot sync {key}: {why}" for key, why in result.problems.items())
-        )
-    elif result.waiting:
-        error = ConsentNeededError("To agree, run `orkas sync now` in a terminal, or add --yes.")
+    error = error or _incomplete_error(result)
     fields = {"remote": opened.remote, **asdict(result), "conflicts": _conflicts_in(manifest)}
     return report_with_error(Report(fields, lines or ([] if error else ["Everything is in sync."])), error)
+
+
+def _incomplete_error(result: SyncResult) -> OrkasError | None:
+    advice = [*_unfinished_packages(result.received)]
+    advice += ["To agree, run `orkas sync now` in a terminal, or add --yes."] if result.waiting else []
+    if problems := [f"Cannot sync {key}: {why}" for key, why in result.problems.items()]:
+        return OrkasError("sync_incomplete", "\n".join([*problems, *advice]))
+    return ConsentNeededError("\n".join(advice)) if advice else None
 
 
 def _unfinished_packages(received: Sequence[str]) -> Iterator[str]:
