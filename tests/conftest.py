@@ -10,6 +10,8 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
+from orkas_host.base import masking  # noqa: E402
+from orkas_host.base.secret_table import SecretTable  # noqa: E402
 from orkas_host.providers.endpoints import Endpoints  # noqa: E402
 from orkas_host.providers.remote import WIRE_FORMATS  # noqa: E402
 from orkas_host.providers.wire import Encoder, ModelLimits  # noqa: E402
@@ -52,9 +54,10 @@ def quick_cases(name, cases):
 
 @pytest.fixture(autouse=True)
 def machine(tmp_path):
-    """Every test gets one, so that none can reach the real home."""
+    """Every test gets one, so that none can reach the real home, or has another's secrets masked."""
     machine = Machine(tmp_path)
-    with mock.patch.dict(os.environ, machine.env, clear=True):
+    no_secrets = mock.patch.multiple(masking, _table=SecretTable(()), _by_age={})
+    with mock.patch.dict(os.environ, machine.env, clear=True), no_secrets:
         yield machine
         machine.shut_down()
 

@@ -4,6 +4,7 @@ import html
 import os
 from collections import deque
 from collections.abc import Mapping
+from signal import SIG_BLOCK, SIG_UNBLOCK, SIGTERM, pthread_sigmask
 
 from jeepney import DBusAddress, HeaderFields, MatchRule, Message, message_bus, new_method_call
 from jeepney.io.blocking import DBusConnection, open_dbus_connection
@@ -49,11 +50,13 @@ def _show(bus: DBusConnection, summary: str, body: str, choices: Mapping[str, Ch
     actions = [word for key, choice in choices.items() for word in (key, choice.label)]
     with bus.filter(rule, queue=deque[Message]()) as signals:
         content = ("orkas", 0, "dialog-question", summary, body, actions, _CRITICAL if choices else {}, -1)
+        pthread_sigmask(SIG_BLOCK, [SIGTERM])  # Without its id, the notification could not be taken down.
         reply = _send(bus, "Notify", "susssasa{sv}i", *content)
         [id], sender = unwrap_msg(reply), reply.header.fields[HeaderFields.sender]
         if not choices:
             return None
         try:
+            pthread_sigmask(SIG_UNBLOCK, [SIGTERM])
             while True:
                 signal = bus.recv_until_filtered(signals)
                 if signal.header.fields[HeaderFields.sender] == sender and signal.body[0] == id:
