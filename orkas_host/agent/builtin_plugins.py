@@ -33,7 +33,7 @@ from orkas_host.safety.permissions.runs import COMMANDER, Run
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import signatures as names
 from orkas_host.tools.skills.catalogue import CONNECTORS, DOCUMENTS, catalogue_for, describe_list
-from orkas_host.tools.workspace import FILE_TOOLS, SHELL_TOOLS
+from orkas_host.tools.workspace import FILE_TOOLS, SHELL_AND_JOB_TOOLS
 
 
 def section(scope: BuiltinScope, config: plugin_configs.SectionConfig, context: PluginContext) -> None:
@@ -127,7 +127,7 @@ def files(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: Plug
 
 
 def shell(scope: BuiltinScope, config: plugin_configs.ShellConfig, context: PluginContext) -> None:
-    scope.add_builtin_tools([(each, context.workspace.planner(each)) for each in SHELL_TOOLS])
+    scope.add_builtin_tools([(each, context.workspace.planner(each)) for each in SHELL_AND_JOB_TOOLS])
 
 
 def install_tools(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:

@@ -1,3 +1,7 @@
+NOT_AGREED = ("consent_needed", "declined")
+"""An error has one of these codes if the user could not be asked, or has said no."""
+
+
 class OrkasError(Exception):
     """This is an expected failure. The message names the cause and next step; scripts match the code."""
 

@@ -30,7 +30,7 @@ from orkas_host.remote.connection import RemoteConnection
 from orkas_host.remote.peer import DisconnectedError, Peer
 from orkas_host.remote.questions import RemoteQuestions
 from orkas_host.safety.network.questions import OpenQuestions, Requester
-from orkas_host.tools.workspace import SHELL_TOOLS, LocalWorkspace
+from orkas_host.tools.workspace import SHELL_AND_JOB_TOOLS, LocalWorkspace
 
 _STAYS_HERE = """Your file tools, your shell and its jobs work there. All other tools, such as those for \
 skills, connectors, documents and memory, work on the user's own machine and cannot see those files. \
@@ -125,7 +125,7 @@ class RemoteWorkspace:
             return ToolResult(
                 "The connection was lost, and nothing was run.", True, code=PLAN_OUTDATED, asks_to_repeat=True
             )
-        if signature in SHELL_TOOLS:
+        if signature in SHELL_AND_JOB_TOOLS:
             self._answer_questions_of(key)
         with self._outcome_unknown_if_lost():
             reply = await peer.call("execute", turn=self._key, key=key, **facts)

@@ -180,9 +180,8 @@ def _stamp_of(folder: str) -> str:
 def _packed(path: str, status: os.stat_result) -> tuple[str, str]:
     if stat.S_ISLNK(status.st_mode):
         return _LINK, base64.b64encode(os.fsencode(os.readlink(path))).decode()
-    return _PROGRAM if status.st_mode & stat.S_IXUSR else _FILE, base64.b64encode(
-        Path(path).read_bytes()
-    ).decode()
+    kind = _PROGRAM if status.st_mode & stat.S_IXUSR else _FILE
+    return kind, base64.b64encode(Path(path).read_bytes()).decode()
 
 
 def _unpack(files: Mapping[str, tuple[str, str]], folder: Path) -> None:

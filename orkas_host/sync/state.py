@@ -40,6 +40,10 @@ class SyncState:
             return read_stored(file, FORMAT, _parse)
         return cls()
 
+    def mark_pushed(self) -> None:
+        self.synced |= {key: SyncedVersion(version, version) for key, version in self.pushing.items()}
+        self.pushing = {}
+
     def write(self, file: Path) -> None:
         write_stored(file, FORMAT, vars(self))
 

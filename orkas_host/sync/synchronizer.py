@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from orkas_host.base.errors import OrkasError, code_of, describe_error
+from orkas_host.base.errors import NOT_AGREED, OrkasError, code_of, describe_error
 from orkas_host.sync.items import ItemKind
 from orkas_host.sync.manifest import ABSENT, ManifestEntry, SyncManifest
 from orkas_host.sync.repository import BRANCH, SyncRepository
 from orkas_host.sync.state import SyncedVersion, SyncState
 
 MAX_ATTEMPTS = 10
-NOT_AGREED = ("consent_needed", "declined")
 
 AskConsent = Callable[[str, Sequence[str]], None]
 """This gets an item's key and the lines to show. Without consent it raises one of `NOT_AGREED`."""
@@ -111,7 +110,7 @@ class Synchronizer:
         self.manifest = manifest or SyncManifest()
         state.pushes = self.manifest.pushes
         if state.pushes.get(state.machine) == state.last_push:
-            state.synced |= {key: SyncedVersion(version, version) for key, version in state.pushing.items()}
+            state.mark_pushed()
         state.pushing = {}
 
     def _stamps(self) -> dict[ItemKind, Mapping[str, str]]:
@@ -207,8 +206,8 @@ class Synchronizer:
         )
         if not self._repository.push(manifest, contents):
             return False
-        state.synced |= {key: SyncedVersion(version, version) for key, version in state.pushing.items()}
-        self.manifest, state.pushes, state.pushing = manifest, manifest.pushes, {}
+        state.mark_pushed()
+        self.manifest, state.pushes = manifest, manifest.pushes
         for key in entries:
             state.arriving.pop(key, None)
         return True

@@ -27,14 +27,14 @@ FILE_TOOLS = (
     names.SEARCH_FILES,
     names.GREP_FILES,
 )
-SHELL_TOOLS = (names.BASH, names.STOP_JOB)
+SHELL_AND_JOB_TOOLS = (names.BASH, names.STOP_JOB)
 
 
 class AgentWorkspace(Protocol):
     """An instance serves one turn of one agent."""
 
     def planner(self, signature: Signature) -> Planner:
-        """Return the planner of one of `FILE_TOOLS` or `SHELL_TOOLS`."""
+        """Return the planner of one of `FILE_TOOLS` or `SHELL_AND_JOB_TOOLS`."""
 
     async def describe(self) -> str:
         """Tell the model where it works."""

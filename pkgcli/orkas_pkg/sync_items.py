@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from orkas_host.base.errors import OrkasError
+from orkas_host.base.errors import NOT_AGREED, OrkasError
 from orkas_host.base.typed_json import parse_as
 from orkas_host.packages.disabled import read_disabled
 from orkas_host.packages.registry import Registry
@@ -13,7 +13,6 @@ from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.safety.permissions.grants import Grants, package_subject
 from orkas_host.safety.vault.store import Vault
 from orkas_host.sync.items import JsonKind
-from orkas_host.sync.synchronizer import NOT_AGREED
 from orkas_pkg.changes.context import ChangeContext
 from orkas_pkg.lockfile import MarketPin, Pin, pin_of
 from orkas_pkg.markets.store import Markets

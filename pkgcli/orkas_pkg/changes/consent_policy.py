@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from orkas_host.base.errors import OrkasError
+from orkas_host.base.errors import NOT_AGREED, OrkasError
 from orkas_host.base.folders import Folders
 from orkas_host.packages import messages
 from orkas_host.packages.records import PluginServer
@@ -52,9 +52,7 @@ def obtain_consent(context: ChangeContext, change: PackageChange) -> ConsentResu
             details = [*_details(change, steps), *(() if is_user else _plugin_files(change))]
             consent.ask(context, change.name, _question(change, steps), details)
     except OrkasError as refusal:
-        if refusal.code not in ("consent_needed", "declined") or (
-            steps.is_whole_change and not change.before
-        ):
+        if refusal.code not in NOT_AGREED or (steps.is_whole_change and not change.before):
             raise
         return ConsentResult(may_add_shims=is_user, refusal=refusal, may_continue=_can_defer(change, steps))
     wanted = [

@@ -6,13 +6,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from orkas_host.base.errors import OrkasError, code_of, describe_error
+from orkas_host.base.errors import NOT_AGREED, OrkasError, code_of, describe_error
 from orkas_host.base.operation_log import Finish, OperationLog
 from orkas_host.base.terminal import Report
 from orkas_host.packages.registry import ASK_BY_REQUEST, BUILDS_FOR
 from orkas_pkg.cli import options
-
-_NOT_AGREED = ("consent_needed", "declined")
 
 
 def recorded(command: Callable[..., Report]) -> Callable[..., Report]:
@@ -30,7 +28,7 @@ def recorded(command: Callable[..., Report]) -> Callable[..., Report]:
             try:
                 report = command(**arguments)
             except (OrkasError, OSError) as error:
-                is_refused = code_of(error) in _NOT_AGREED
+                is_refused = code_of(error) in NOT_AGREED
                 lines = ["Nothing was changed."] if is_refused else describe_error(error).splitlines()
                 finish("not agreed to" if is_refused else "failed", lines)
                 raise
@@ -43,7 +41,7 @@ def recorded(command: Callable[..., Report]) -> Callable[..., Report]:
 def _finish_with(report: Report, finish: Finish) -> None:
     """The message of a refusal is left out, since it is written for whoever has run the command."""
     match report.fields.get("error"):
-        case {"code": code, "message": str(message)} if code in _NOT_AGREED:
+        case {"code": code, "message": str(message)} if code in NOT_AGREED:
             lines = [line for line in report.lines if line not in message.splitlines()]
             finish("not agreed to", ["The step that it asked about was left out.", *lines])
         case _:
