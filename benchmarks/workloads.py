@@ -24,6 +24,7 @@ from orkas_host.engine.tools import Tool
 from orkas_host.safety.permissions.grants import SHELL, Grant, Grants
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.tools.agent_sandbox import AgentSandbox
+from orkas_host.tools.files.local import LocalFiles
 from orkas_host.tools.files.search_tools import FileSearchTools
 from orkas_host.tools.signatures import GREP_FILES
 from run import environment, medians, report, run
@@ -195,7 +196,7 @@ async def many_files(scratch: Path, corpus: Corpus) -> AsyncIterator[Result]:
     folders, asking = folders_in(scratch), Run("commander", work, environment(scratch))
     async with Host(folders) as host:
         sandbox = AgentSandbox(folders, asking, host.tools.engine_skills_for(asking), ())
-        tools = FileSearchTools(sandbox, lambda _spec: lambda _file: False)
+        tools = FileSearchTools(LocalFiles(sandbox), list)
         pipeline = host.tools.pipeline_for(asking, [Tool(GREP_FILES, tools.plan_grep)], None)
 
         async def search(_: int, way: str) -> float:

@@ -10,7 +10,7 @@ from anyio.to_thread import run_sync
 from orkas_host.agent import limit_plugins, plugin_configs
 from orkas_host.agent.actor_config import chosen_endpoints
 from orkas_host.agent.install_tools import InstallTools
-from orkas_host.agent.plugin_context import PluginContext
+from orkas_host.agent.plugin_context import PluginContext, result_token_limit
 from orkas_host.base.folders import Folders
 from orkas_host.base.settings import EVOLUTION, MEMORY
 from orkas_host.context.instructions import instructions_for
@@ -32,8 +32,11 @@ from orkas_host.safety.permissions.allow_lists import AllowLists
 from orkas_host.safety.permissions.runs import COMMANDER, Run
 from orkas_host.safety.vault.store import Vault
 from orkas_host.tools import signatures as names
+from orkas_host.tools.files.read_tool import FileReadTool
+from orkas_host.tools.files.search_tools import FileSearchTools
+from orkas_host.tools.files.write_tools import FileWriteTools
 from orkas_host.tools.skills.catalogue import CONNECTORS, DOCUMENTS, catalogue_for, describe_list
-from orkas_host.tools.workspace import FILE_TOOLS, SHELL_AND_JOB_TOOLS
+from orkas_host.tools.workspace import SHELL_AND_JOB_TOOLS
 
 
 def section(scope: BuiltinScope, config: plugin_configs.SectionConfig, context: PluginContext) -> None:
@@ -123,7 +126,15 @@ def competence_section(folders: Folders, run: Run, journal: ActorJournal) -> str
 
 
 def files(scope: BuiltinScope, config: plugin_configs.EmptyConfig, context: PluginContext) -> None:
-    scope.add_builtin_tools([(each, context.workspace.planner(each)) for each in FILE_TOOLS])
+    workspace, journal = context.workspace, context.journal
+    reader = FileReadTool(workspace, journal, partial(result_token_limit, journal, context.provider))
+    writer, finder = FileWriteTools(workspace, journal), FileSearchTools(workspace, context.policy.rules)
+    scope.add_builtin_tool(names.READ_FILE, reader.plan)
+    scope.add_builtin_tool(names.EDIT_FILE, writer.plan_edit)
+    scope.add_builtin_tool(names.WRITE_FILE, writer.plan_write)
+    scope.add_builtin_tool(names.STAT_FILE, finder.plan_stat)
+    scope.add_builtin_tool(names.SEARCH_FILES, finder.plan_search)
+    scope.add_builtin_tool(names.GREP_FILES, finder.plan_grep)
 
 
 def shell(scope: BuiltinScope, config: plugin_configs.ShellConfig, context: PluginContext) -> None:

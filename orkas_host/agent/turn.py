@@ -12,7 +12,7 @@ from orkas_host.agent import builtin_plugins
 from orkas_host.agent.actor_config import no_provider_error, profile_rows_for, run_for
 from orkas_host.agent.checkpointing import Checkpointer
 from orkas_host.agent.plugin_configs import CONFIGS, ShellConfig
-from orkas_host.agent.plugin_context import PluginContext, result_token_limit
+from orkas_host.agent.plugin_context import PluginContext
 from orkas_host.agent.profiles import ProfileRow
 from orkas_host.agent.services import AgentServices
 from orkas_host.base.errors import OrkasError
@@ -25,7 +25,7 @@ from orkas_host.engine.events import Began, Briefed, Finished, Noted, ToolCard
 from orkas_host.engine.hooks import maybe_await
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.loop import Loop
-from orkas_host.engine.model import Candidate, Provider
+from orkas_host.engine.model import Candidate
 from orkas_host.engine.pipeline import Guard
 from orkas_host.engine.scopes import AgentInfo, BuiltinScope, Registrations
 from orkas_host.engine.tools import Call, Signature, Tool
@@ -94,7 +94,7 @@ class Turn:
         provider = FallbackProvider(candidates, services.cooldowns, lambda text: journal.add(Noted(text)))
         sandbox = self._sandbox_for(run)
         executor = services.tools.executor_for(run, sandbox.outputs, self.jobs)
-        workspace = self._open_workspace(sandbox, executor, provider, rows, scopes)
+        workspace = self._open_workspace(sandbox, executor, rows, scopes)
         context = PluginContext(services, sandbox, journal, executor, provider, member, workspace)
 
         builtin = Registrations()
@@ -124,17 +124,13 @@ class Turn:
         self,
         sandbox: AgentSandbox,
         executor: Executor,
-        provider: Provider,
         rows: Sequence[ProfileRow],
         scopes: AsyncExitStack,
     ) -> AgentWorkspace:
         tools, config = self.services.tools, next((row.config for row in rows if row.plugin == "shell"), {})
         seconds = parse_as(ShellConfig, config).job_seconds
         shell = tools.shell_for(sandbox, executor, seconds, asks_first=False)
-        token_limit = partial(result_token_limit, self.journal, provider)
-        local = LocalWorkspace(
-            sandbox, executor, shell, self.journal, token_limit, tools.policy_for(sandbox.run).rules
-        )
+        local = LocalWorkspace(sandbox, executor, shell)
         scopes.push_async_callback(local.close)
         if not self.remote:
             return local

@@ -100,3 +100,8 @@ def ensure_private_folder(folder: Path) -> Path:
     """Create `folder` for its owner alone, if it is missing."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def current_umask() -> int:
+    os.umask(umask := os.umask(0o077))  # There is no other way to read it.
+    return umask

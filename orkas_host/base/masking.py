@@ -6,7 +6,7 @@ The vault's secrets are masked everywhere. A workspace's are masked only in the 
 import codecs
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -23,7 +23,7 @@ _table = SecretTable(())
 """The table is replaced and never changed, so that reading needs no lock."""
 _by_age: dict[Secret, None] = {}
 _learn_lock = threading.Lock()
-_workspace_source = ContextVar[TableSource | None]("workspace_secrets", default=None)
+_sources = ContextVar[tuple[TableSource, ...]]("workspace_secrets", default=())
 
 
 def register_secrets(secrets: Iterable[str | Secret]) -> None:
@@ -40,14 +40,28 @@ def register_secrets(secrets: Iterable[str | Secret]) -> None:
             _table = SecretTable(_by_age)
 
 
-@contextmanager
-def for_workspace(source: TableSource | None) -> Iterator[None]:
+def for_workspace(source: TableSource | None) -> AbstractContextManager[None]:
     """Mask a workspace's secrets too, in this task and in the tasks and threads that it starts."""
-    token = _workspace_source.set(source)
+    return _with_sources((source,) if source else ())
+
+
+def including(secrets: Iterable[Secret]) -> AbstractContextManager[None]:
+    """Mask these on top of all that are masked now, in the same way."""
+    table = SecretTable(secrets)
+    return _with_sources((*_sources.get(), lambda: table))
+
+
+@contextmanager
+def _with_sources(sources: tuple[TableSource, ...]) -> Iterator[None]:
+    token = _sources.set(sources)
     try:
         yield
     finally:
-        _workspace_source.reset(token)
+        _sources.reset(token)
+
+
+def secrets_in(text: str) -> list[Secret]:
+    return [*{secret for table in _tables() for secret in table.secrets_in(text)}]
 
 
 def secret_spans(text: str) -> list[Span]:
@@ -113,8 +127,7 @@ class MaskedStream:
 
 
 def _tables() -> tuple[SecretTable, ...]:
-    source = _workspace_source.get()
-    return (_table, source()) if source else (_table,)
+    return (_table, *(source() for source in _sources.get()))
 
 
 def _spans(text: str, tables: Iterable[SecretTable]) -> list[Span]:

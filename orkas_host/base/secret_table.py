@@ -70,6 +70,9 @@ class SecretTable:
                     yield start, end
                 start = text.find(spelling, end if is_secret else start + 1)
 
+    def secrets_in(self, text: str) -> Iterator[Secret]:
+        return (secret for spelling in self._present_in(text) for secret in self._by_spelling[spelling])
+
     def unfinished_from(self, text: str) -> int:
         """Return where an ending starts that more text could make a secret, or show to be none."""
         cut = len(text)

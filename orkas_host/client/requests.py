@@ -15,7 +15,7 @@ from orkas_bridge.errors import BridgeError
 from orkas_bridge.names import FILE_VARIABLE
 from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.errors import OrkasError, code_of, describe_error
-from orkas_host.base.folders import Folders
+from orkas_host.base.folders import Folders, current_umask
 from orkas_host.base.locks import locked
 from orkas_host.client.address import ServiceAddress, instances, newest_address, this_build
 from orkas_host.safety.permissions.run_locks import CONVERSATION_VARIABLE, holding_run_lock, new_run_id
@@ -207,12 +207,11 @@ def _send_to_all(folders: Folders, request: Fields) -> list[ServiceConnection]:
 
 
 def _run_fields(agent: str, workspace: Path, attachments: Sequence[str] = ()) -> Fields:
-    os.umask(umask := os.umask(0o077))  # There is no other way to read it.
     return {
         "agent": agent,
         "workspace": str(workspace),
         "environment": dict(os.environ),
-        "umask": umask,
+        "umask": current_umask(),
         "inherited": InheritedLimits.current(),
         "attachments": list(attachments),
         "pid": os.getpid(),

@@ -7,6 +7,7 @@ from contextlib import suppress
 from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked
 from orkas_host.base.paths import is_within, path_and_parents
+from orkas_host.base.text import up_to_last_break
 from orkas_host.safety.guard.repos import find_checkout
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sandbox.protected import ProtectedPaths
@@ -46,10 +47,10 @@ def _read(file: str, limit: int) -> str:
     if not os.path.isfile(file):
         return ""
     with suppress(OSError), open(file, encoding="utf-8-sig", errors="replace") as lines:
-        text = masked(lines.read(2 * limit + 1))  # Mask first, since the cut could leave half of a secret.
+        text, goes_on = lines.read(limit), bool(lines.read(1))
         if "\0" in text:
             return "(This file is not saved as UTF-8, so it could not be read. Tell the user.)"
-        if len(text) > limit:
-            return f"{text[:limit]}\n(It goes on. Read the rest in the file.)"
-        return text.strip()
+        if goes_on:
+            return f"{masked(up_to_last_break(text))}\n(It goes on. Read the rest in the file.)"
+        return masked(text).strip()
     return "(This file could not be opened. Tell the user.)"

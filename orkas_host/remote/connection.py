@@ -15,10 +15,8 @@ from orkas_host.base.errors import OrkasError
 from orkas_host.base.text import escape_controls
 from orkas_host.remote.address import RemoteAddress
 from orkas_host.remote.peer import GREETING, PROTOCOL, Handler, Peer
-from orkas_host.safety.process.spawn import Command, start_ssh
+from orkas_host.safety.process.spawn import Command, start_ssh, stderr_tail
 from orkas_host.safety.process.tree import ProcessTree
-
-MAX_QUOTED = 600
 
 # A login shell has the PATH that the user knows there. pipx and uv install into ~/.local/bin.
 _START = """exec "$SHELL" -lc 'exec env PATH="$PATH:$HOME/.local/bin" orkas-remote'"""
@@ -57,7 +55,7 @@ class RemoteConnection:
 
     async def _serve(self, environment: Mapping[str, str], task_status: TaskStatus[Peer | Exception]) -> None:
         options = (word for option in _OPTIONS for word in ("-o", option))
-        argv = ["ssh", "-a", "-x", "-T", *options, *self.address.ssh_arguments, _START]
+        argv = ["ssh", "-a", "-x", "-C", "-T", *options, *self.address.ssh_arguments, _START]
         with ExitStack() as stack:
             stderr = stack.enter_context(tempfile.TemporaryFile())
             try:
@@ -91,10 +89,7 @@ class RemoteConnection:
         tree.ask_to_end()
         if (status := await run_sync(tree.process.wait)) == _NOT_FOUND:
             raise self._install_error("has no orkas-remote on the PATH of a login shell, or in ~/.local/bin")
-        stderr.seek(max(stderr.tell() - MAX_QUOTED, 0))
-        cause = (
-            escape_controls(" ".join(stderr.read().decode(errors="replace").split())) or "It did not answer."
-        )
+        cause = escape_controls(stderr_tail(stderr)) or "It did not answer."
         advice = (
             " ssh must log in without a prompt, as with a key in your ssh agent."
             if status == _SSH_FAILED

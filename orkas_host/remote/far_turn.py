@@ -1,10 +1,10 @@
-"""One turn's tools on the far side. They are the local ones, and get the log and the jobs forwarded."""
+"""One turn's tools on the far side. They are the local ones, and get the jobs and the questions forwarded."""
 
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,17 @@ from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.folders import Folders
-from orkas_host.engine.events import Event, Touched
+from orkas_host.base.folders import Folders, current_umask
 from orkas_host.engine.jobs import JobWork
 from orkas_host.engine.pipeline import ignore_progress
-from orkas_host.engine.state import State
 from orkas_host.engine.tools import Plan
+from orkas_host.remote.files import FarFiles
 from orkas_host.remote.peer import DisconnectedError, Peer
 from orkas_host.remote.questions import ForwardedAccess
 from orkas_host.safety.key_files.workspace import KeyFilesByWorkspace
 from orkas_host.safety.network.access import HostAccess
 from orkas_host.safety.network.owner import NetworkOwner
 from orkas_host.safety.network.questions import Requester
-from orkas_host.safety.permissions.rules import PolicyRule
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sanitize import sanitize_result
 from orkas_host.safety.vault.store import Vault
@@ -35,42 +33,29 @@ from orkas_host.tools.execution.executor import Executor
 from orkas_host.tools.execution.jobs import Job, RunJobs
 from orkas_host.tools.execution.outputs import SavedOutputs
 from orkas_host.tools.shell import Shell
-from orkas_host.tools.signatures import ALL_SIGNATURES, READ_FILE
+from orkas_host.tools.signatures import READ_FILE
 from orkas_host.tools.skills.allowed import AllowedSkills
 from orkas_host.tools.skills.cache import SkillCache
-from orkas_host.tools.workspace import LocalWorkspace
+from orkas_host.tools.workspace import SHELL_AND_JOB_TOOLS, LocalWorkspace
 from orkas_skills.resolver import SkillSet
 from orkas_skills.skill import Tier
 from orkas_skills.tiers import SkillScan
 
-_SIGNATURES = {signature.name: signature for signature in ALL_SIGNATURES}
+_SIGNATURES = {signature.name: signature for signature in SHELL_AND_JOB_TOOLS}
 
 
 @dataclass
 class _Execution:
-    """This holds what the near side knows that a call needs, and what the call gives back to its log."""
+    """This holds what the near side knows of the jobs, and the job that a call starts."""
 
     peer: Peer
     key: str
-    tokens: int
-    rules: list[PolicyRule]
     jobs: list[str]
     next_job: str
-    state: State = field(default_factory=lambda: State(set()))
-    touched: list[Event] = field(default_factory=list)
     job: Callable[[], Awaitable[str]] | None = None
 
 
 _execution = ContextVar[_Execution]("execution")
-
-
-class _ForwardedJournal:
-    @property
-    def state(self) -> State:
-        return _execution.get().state
-
-    def add(self, event: Event) -> None:
-        _execution.get().touched.append(event)
 
 
 class _ForwardedJobs:
@@ -121,8 +106,12 @@ class FarTurn:
         outputs: Sequence[str],
         job_seconds: float,
     ) -> None:
-        os.umask(umask := os.umask(0o077))
-        own = Run(workspace=Path(os.path.expanduser(path)), environment=dict(os.environ), umask=umask, **run)
+        own = Run(
+            workspace=Path(os.path.expanduser(path)),
+            environment=dict(os.environ),
+            umask=current_umask(),
+            **run,
+        )
         sandbox = AgentSandbox(
             folders, own, _no_skills(folders), [folders.outputs / each for each in outputs]
         )
@@ -130,63 +119,37 @@ class FarTurn:
         jobs = RunJobs(tasks, saved, describe, os.urandom(4).hex(), _ForwardedJobs())
         executor = _FarExecutor(folders, own, saved, jobs)
         shell = Shell(sandbox, executor, lambda *_package: [], job_seconds, asks_first=False)
-        self.workspace = LocalWorkspace(
-            sandbox, executor, shell, _ForwardedJournal(), _token_limit, lambda: _execution.get().rules
-        )
+        self.workspace = LocalWorkspace(sandbox, executor, shell)
+        self.files = FarFiles(self.workspace)
         self._peer = peer
         self._vault = Vault(folders, os.environ)
         self._key_files = key_files.for_run(own)
         self._unstarted_jobs = unstarted_jobs
         self._plans: dict[str, Plan] = {}
 
-    async def instructions(self, names: Sequence[str], limit: int) -> list[str]:
-        async with self._masking():
-            return await self.workspace.instructions(names, limit)
-
     async def plan(self, tool: str, arguments: Mapping[str, Any]) -> Mapping[str, object]:
-        async with self._masking():
-            plan = await self.workspace.planner(_SIGNATURES[tool])(**arguments)
+        plan = await self.workspace.planner(_SIGNATURES[tool])(**arguments)
         self._plans[key := os.urandom(8).hex()] = plan
-        permissions = [
-            (each.kind, each.question, each.subject, each.ends_with_run) for each in plan.permissions
-        ]
-        return {"key": key, "resolved": plan.resolved_arguments, "permissions": permissions}
+        return {"key": key, "resolved": plan.resolved_arguments, "permissions": plan.permissions}
 
-    async def execute(
-        self,
-        key: str,
-        known: Sequence[Mapping[str, Any] | None] | None,
-        rules: Sequence[Mapping[str, Any]],
-        **facts: Any,
-    ) -> Mapping[str, object]:
-        _execution.set(
-            execution := _Execution(self._peer, key, rules=[PolicyRule(**each) for each in rules], **facts)
-        )
-        for versions, fields in zip(
-            (execution.state.reads, execution.state.baselines), known or (), strict=False
-        ):
-            versions.update({fields["path"]: Touched(**fields)} if fields else {})
-        async with self._masking():
-            result = await sanitize_result(await self._plans.pop(key).execute(ignore_progress))
+    async def execute(self, key: str, jobs: list[str], next_job: str) -> Mapping[str, object]:
+        _execution.set(execution := _Execution(self._peer, key, jobs, next_job))
+        result = await sanitize_result(await self._plans.pop(key).execute(ignore_progress))
         if execution.job:
             self._unstarted_jobs[key] = partial(self._run_job, execution.job)
-        return {"result": result, "touched": execution.touched, "has_job": bool(execution.job)}
+        return {"result": result, "has_job": bool(execution.job)}
 
     async def _run_job(self, job: Callable[[], Awaitable[str]]) -> str:
-        async with self._masking():
+        async with self.masking():
             return await job()
 
     @asynccontextmanager
-    async def _masking(self) -> AsyncIterator[None]:
+    async def masking(self) -> AsyncIterator[None]:
         """Mask this machine's secrets, which the near side does not know."""
         if self._vault.has_unknown_secrets:
             await run_sync(self._vault.learn_secrets)
         async with self._key_files.masking():
             yield
-
-
-async def _token_limit() -> int:
-    return _execution.get().tokens
 
 
 def _no_skills(folders: Folders) -> AllowedSkills[Tier]:

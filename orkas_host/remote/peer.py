@@ -14,13 +14,14 @@ from anyio.streams.memory import MemoryObjectSendStream
 
 from orkas_host.base.errors import OrkasError, code_of
 
-PROTOCOL = 1
+PROTOCOL = 2
 GREETING = b"orkas-remote speaks protocol "
 """A login script may print anything before this."""
 HEARTBEAT_SECONDS, SILENCE_SECONDS = 10, 60
 """A network that has gone closes no pipe, so each side shows that it is still there."""
 CANCEL_SECONDS = 10
-MAX_LINE = 256 << 20
+MAX_LINE = 512 << 20
+"""The largest file fits, even if each of its characters needs an escape."""
 
 Handler = Callable[[str, dict[str, Any]], Awaitable[Any]]
 

@@ -47,14 +47,8 @@ class FarSide:
                 )
             case "close":
                 await self._turns.pop(key).workspace.close()
-            case "describe":
-                return await self._turns[key].workspace.describe()
-            case "instructions":
-                return await self._turns[key].instructions(**parameters)
-            case "plan":
-                return await self._turns[key].plan(**parameters)
-            case "execute":
-                return await self._turns[key].execute(**parameters)
+            case _:
+                return await _answer(self._turns[key], method, parameters)
         return None
 
     def _describe(self, error: Exception) -> str:
@@ -62,6 +56,19 @@ class FarSide:
             return masked(describe_error(error))
         write_diagnostic(self._folders, "tools", "".join(traceback.format_exception(error)))
         return f"orkas-remote has failed unexpectedly. Its logs are in {self._folders.logs}, on that machine."
+
+
+async def _answer(turn: FarTurn, method: str, parameters: dict[str, Any]) -> object:
+    methods: dict[str, Callable[..., Awaitable[object]]] = {
+        "describe": turn.workspace.describe,
+        "instructions": turn.workspace.instructions,
+        "locate": turn.files.locate,
+        "use_file": turn.files.answer,
+        "plan": turn.plan,
+        "execute": turn.execute,
+    }
+    async with turn.masking():
+        return await methods[method](**parameters)
 
 
 async def _serve(folders: Folders) -> None:

@@ -1,18 +1,18 @@
-"""The near side of a remote workspace. Calls are planned and run there, and decided and logged here."""
+"""The near side of a remote workspace. Calls are decided and logged here, and work there."""
 
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import anyio
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.masking import MASK
+from orkas_host.base.masking import masked
 from orkas_host.base.paths import is_within
 from orkas_host.base.typed_json import parse_as
-from orkas_host.engine.events import Touched
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.pipeline import running_call
 from orkas_host.engine.tools import (
@@ -27,10 +27,12 @@ from orkas_host.engine.tools import (
     ToolResult,
 )
 from orkas_host.remote.connection import RemoteConnection
+from orkas_host.remote.files import LastText, RemoteFile
 from orkas_host.remote.peer import DisconnectedError, Peer
 from orkas_host.remote.questions import RemoteQuestions
 from orkas_host.safety.network.questions import OpenQuestions, Requester
-from orkas_host.tools.workspace import SHELL_AND_JOB_TOOLS, LocalWorkspace
+from orkas_host.tools.files.interface import Location, Purpose, WorkspaceFile
+from orkas_host.tools.workspace import LocalWorkspace
 
 _STAYS_HERE = """Your file tools, your shell and its jobs work there. All other tools, such as those for \
 skills, connectors, documents and memory, work on the user's own machine and cannot see those files. \
@@ -53,13 +55,24 @@ class RemoteWorkspace:
         self._calls: set[str] = set()
         self._opened_on: Peer | None = None
         self._opening = anyio.Lock()
+        self._last_text = LastText()
 
     async def describe(self) -> str:
-        where, machine = await self._ask("describe"), self._connection.address.machine
+        (_, where), machine = await self._ask("describe"), self._connection.address.machine
         return f"{where} That is on another machine, {machine}. {_STAYS_HERE}"
 
     async def instructions(self, names: Sequence[str], limit: int) -> list[str]:
-        return [*map(str, await self._ask("instructions", names=names, limit=limit))]
+        _, texts = await self._ask("instructions", names=names, limit=limit)
+        return [masked(str(text)) for text in texts]
+
+    async def locate(self, typed: str, purpose: Purpose) -> WorkspaceFile:
+        if purpose != "write" and self._is_saved_here(typed):
+            return await self._local.locate(typed, purpose)
+        peer, (key, reply) = await self._ask("locate", typed=typed, purpose=purpose)
+        permissions = tuple(self._permission(**each) for each in reply.pop("permissions"))
+        location = parse_as(Location, reply | {"permissions": []})
+        location = replace(location, resolved=self._with_address(location.resolved), permissions=permissions)
+        return RemoteFile(location, partial(self._use_file, peer, key), self._last_text)
 
     def planner(self, signature: Signature) -> Planner:
         return partial(self._plan, signature)
@@ -71,8 +84,6 @@ class RemoteWorkspace:
             self._opened_on.notify("close", turn=self._key)
 
     async def _plan(self, signature: Signature, /, **arguments: Any) -> Plan:
-        if signature.read_only and self._is_saved_here(arguments.get("path", "")):
-            return await self._local.planner(signature)(**arguments)
         if arguments.get("skill") or arguments.get("package"):
             problem = (
                 f"Skills and packages are not on {self._connection.address.machine}, where the shell runs."
@@ -80,57 +91,38 @@ class RemoteWorkspace:
             raise OrkasError(
                 "not_remote", f"{problem} run_skill and run_command run them on the user's machine."
             )
-        planned = await self._ask("plan", tool=signature.name, arguments=arguments)
-        resolved = parse_as(dict[str, ResolvedArgument], planned["resolved"])
-        resolved[REMOTE] = ResolvedArgument((self._connection.url,))
-        execute = partial(self._execute, self._opened_on, signature, planned["key"], resolved.get("path"))
-        if MASK in arguments.get("content", arguments.get("new", "")) and any(self._known(resolved["path"])):
-            # The far side cannot tell whether it stands for a secret of this machine's.
-            raise OrkasError(
-                "bad_edit", f"This could put {MASK} in the place of a real value. Edit around it."
-            )
-        return Plan(execute, resolved, tuple(self._permission(*each) for each in planned["permissions"]))
+        peer, planned = await self._ask("plan", tool=signature.name, arguments=arguments)
+        resolved = self._with_address(parse_as(dict[str, ResolvedArgument], planned["resolved"]))
+        permissions = tuple(self._permission(**each) for each in planned["permissions"])
+        return Plan(partial(self._execute, peer, planned["key"]), resolved, permissions)
 
-    def _known(self, path: ResolvedArgument) -> list[Touched | None]:
-        """Return the versions of a file that the model has read in this step, and before it."""
-        state = self._local.journal.state
-        return [each.get(path.names[-1]) for each in (state.reads, state.baselines)]
+    def _with_address(self, resolved: dict[str, ResolvedArgument]) -> dict[str, ResolvedArgument]:
+        return resolved | {REMOTE: ResolvedArgument((self._connection.url,))}
+
+    async def _use_file(self, peer: Peer, key: str, operation: str, **arguments: object) -> Any:
+        with self._outcome_unknown_if_lost():
+            return await peer.call("use_file", turn=self._key, key=key, operation=operation, **arguments)
 
     def _is_saved_here(self, path: str) -> bool:
         folders = (*self._local.sandbox.readable, *self._run.attachments)
         return any(is_within(os.path.normpath(path), folder) for folder in folders)
 
-    def _permission(self, kind: str, question: str, subject: str, ends_with_run: bool) -> Permission:
+    def _permission(
+        self, kind: str, question: str, subject: str, ends_with_run: bool, **_others: object
+    ) -> Permission:
         """The subject names the machine, so that a grant for a path there opens none here."""
         subject = subject and f"{self._connection.address.machine}:{subject}"
         return Permission(str(kind), str(question), subject, ends_with_run=bool(ends_with_run))
 
-    async def _execute(
-        self,
-        peer: Peer | None,
-        signature: Signature,
-        key: str,
-        path: ResolvedArgument | None,
-        _: ProgressCallback,
-    ) -> ToolResult:
-        journal, local = self._local.journal, self._local
-        facts = {
-            "known": path and self._known(path),
-            "tokens": await local.token_limit(),
-            "rules": local.rules(),
-            "jobs": [*self._jobs.running],
-            "next_job": self._jobs.next_id,
-        }
-        if peer is None or peer.is_closed:
+    async def _execute(self, peer: Peer, key: str, _: ProgressCallback) -> ToolResult:
+        if peer.is_closed:
             return ToolResult(
                 "The connection was lost, and nothing was run.", True, code=PLAN_OUTDATED, asks_to_repeat=True
             )
-        if signature in SHELL_AND_JOB_TOOLS:
-            self._answer_questions_of(key)
+        self._answer_questions_of(key)
+        jobs = {"jobs": [*self._jobs.running], "next_job": self._jobs.next_id}
         with self._outcome_unknown_if_lost():
-            reply = await peer.call("execute", turn=self._key, key=key, **facts)
-        for touched in parse_as(list[Touched], reply["touched"]):
-            journal.add(touched)
+            reply = await peer.call("execute", turn=self._key, key=key, **jobs)
         if reply["has_job"]:
             self._calls.remove(key)
             self._jobs.start(partial(self._run_job, peer, key))
@@ -162,11 +154,12 @@ class RemoteWorkspace:
                 "once it notices. Check before you repeat it. The next call connects again.",
             ) from None
 
-    async def _ask(self, method: str, **parameters: object) -> Any:
-        """Make a request that changes nothing, and so can be repeated on a new connection."""
+    async def _ask(self, method: str, **parameters: object) -> tuple[Peer, Any]:
+        """Make a request that changes nothing, and so can be repeated. Return who answered, and what."""
         for _ in range(2):
             with suppress(DisconnectedError):
-                return await (await self._open()).call(method, turn=self._key, **parameters)
+                peer = await self._open()
+                return peer, await peer.call(method, turn=self._key, **parameters)
         raise OrkasError(
             "remote_failed", f"The connection to {self._connection.address.machine} keeps dropping."
         )

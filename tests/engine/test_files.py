@@ -230,7 +230,6 @@ async def test_a_write_is_atomic_and_follows_a_link(agent, machine, file):
     assert sorted(os.listdir(machine.workspace)) == ["a.txt", "link", "new"]
 
 
-@pytest.mark.parametrize("agent_anywhere", ["local"], indirect=True)
 async def test_a_secret_in_a_file_is_neither_shown_in_halves_nor_guessed_nor_overwritten(agent, file):
     masking.register_secrets([secret := "marker-file-secret"])
     file.write_text(f"KEY={secret}\nA=1\nend")
@@ -244,6 +243,33 @@ async def test_a_secret_in_a_file_is_neither_shown_in_halves_nor_guessed_nor_ove
     )
     assert not any("marker" in each.text for each in results)
     assert (results[2].text, file.read_text()) == (results[3].text, f"KEY={secret}\nA=3\nend")
+
+
+@pytest.mark.parametrize("separator", ["\n", '","'])
+async def test_no_cut_in_a_long_text_leaves_half_of_a_secret(agent, machine, file, separator):
+    masking.register_secrets([secret := "Q" * 40 + "Z" * 43])
+    file.write_text(text := separator.join([secret] * 3000 + ["the end"]))
+    write_files(machine.workspace, {"AGENTS.md": text})
+    calls = read(file, start=3), use("grep_files", pattern="the end"), bash("cat a.txt; cat a.txt >&2")
+    texts = [each.text for each in await agent.results(*calls)] + [agent.model.briefing_of("").system]
+    assert [(masking.MASK in each or "the end" in each, re.findall("QQ+|ZZ+", each)) for each in texts] == [
+        (True, [])
+    ] * 4
+
+
+async def test_a_value_of_a_key_file_is_not_edited_in_another_file(agent, machine, file):
+    write_files(machine.workspace, {".env": "TOKEN=marker-of-a-key-file"})
+    file.write_text("name=marker-of-a-key-file\nA=1\n")
+    results = await agent.results(read(file), edit(file, "name=marker", "x"), write(file, "name=[secret]\n"))
+    assert [each.is_error for each in results] == [False, True, True]
+    await agent.does(edit(file, "A=1", "A=2"))
+    assert file.read_text() == "name=marker-of-a-key-file\nA=2\n"
+
+
+async def test_a_search_goes_on_past_large_files_and_ends_at_its_limit(agent, machine):
+    write_files(machine.workspace, {f"{n}.log": "filler\n" * 100_000 + "found\n" * 50 for n in range(6)})
+    *lines, note = (await agent.does(use("grep_files", pattern="found"))).splitlines()
+    assert (len(lines), lines[-1][:13], "more than these 200" in note) == (200, "3.log:100050@", True)
 
 
 async def test_the_file_tools_stay_inside_the_sandbox(agent, machine):
@@ -336,7 +362,7 @@ async def test_a_slow_pattern_in_gitignore_is_named(agent, machine):
 
 
 async def test_a_search_ends_whatever_its_pattern(agent, file, monkeypatch):
-    monkeypatch.setattr("orkas_host.tools.files.search_tools.SECONDS", 0.05)
+    monkeypatch.setattr("orkas_host.tools.files.listing.SECONDS", 0.05)
     file.write_text("a" * 80 + "!")
     assert "stopped after" in await agent.does(use("grep_files", pattern="(a|aa)+$"))
     assert "no regular expression" in await agent.fails(use("grep_files", pattern="("))

@@ -6,7 +6,6 @@ import psutil
 import pytest
 from anyio.to_thread import run_sync
 
-from orkas_host.base import masking
 from orkas_host.conversations.store import ConversationStore
 from orkas_host.engine.events import Finished, Launched, Returned, Running, Told
 from orkas_host.remote.address import RemoteAddress
@@ -76,14 +75,6 @@ async def test_the_rules_and_grants_of_this_machine_decide_about_hosts(agent, ma
     refusal = await agent.fails(bash(fetch, network=True), "deny")
     machine.run(*refusal.rpartition("The user can allow it: ")[2].split())
     assert "{}" in await agent.does(bash(fetch, network=True))
-
-
-async def test_a_secret_of_this_machine_is_masked_in_a_file_there_and_not_overwritten(agent, far):
-    masking.register_secrets([secret := "a-secret-of-this-machine"])
-    file = write_files(far.workspace, {"a": f"Use {secret}"}) / "a"
-    shown = await agent.does(use("read_file", path="a"))
-    await agent.fails(use("write_file", path="a", content=shown))
-    assert (shown, file.read_text()) == ("Use [secret]", f"Use {secret}")
 
 
 async def test_a_refusal_names_the_machine_and_a_fork_reads_its_parents_outputs(agent, machine, far):

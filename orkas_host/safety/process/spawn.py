@@ -222,6 +222,12 @@ def start_ssh(command: Command, stderr: IO[bytes], *, may_prompt: bool) -> Proce
     return _start(command, (subprocess.PIPE, subprocess.PIPE, stderr), attached=may_prompt)
 
 
+def stderr_tail(stderr: IO[bytes]) -> str:
+    """Return the end of what a child has written to a file, on one line."""
+    stderr.seek(max(stderr.seek(0, os.SEEK_END) - 600, 0))
+    return " ".join(stderr.read().decode(errors="replace").split())
+
+
 def open_browser(url: str, environment: Mapping[str, str]) -> None:
     """Start the user's browser, which outlives this process. Without TERM, no text browser is chosen."""
     with suppress(OSError):

@@ -11,6 +11,7 @@ from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.locks import is_locked
 from orkas_host.base.masking import MaskedStream
 from orkas_host.base.settings import OUTPUT_LIMIT
+from orkas_host.base.text import from_first_break, up_to_last_break
 from orkas_host.safety.process.keeper.limits import free_and_reserve
 
 PREVIEW_BYTES = 8_000
@@ -84,8 +85,8 @@ class Output:
         head, tail = map(without_colours, (self._head, self._tail))
         if self.size <= 2 * PREVIEW_BYTES:
             return head
-        head = "\n".join(head.split("\n")[:PREVIEW_LINES])
-        tail = "\n".join(tail.split("\n")[-PREVIEW_LINES:])
+        head = "\n".join(up_to_last_break(head).split("\n")[:PREVIEW_LINES])
+        tail = "\n".join(from_first_break(tail).split("\n")[-PREVIEW_LINES:])
         saved = f"all {self.size:,} bytes are saved in {self.saved}"
         return f"{head}\n[... {saved if self.saved else 'this part is not saved'} ...]\n{tail}"
 

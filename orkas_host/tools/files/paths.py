@@ -40,6 +40,10 @@ class SandboxedPath:
         return shown(self.real, self.spec.workspace)
 
     @property
+    def kind(self) -> str:
+        return os.path.splitext(self.real)[1].lower()
+
+    @property
     def resolved(self) -> ResolvedArgument:
         """Return the names for rules. A rule on a file holds for its copy in a worktree too."""
         git_folder = self.spec.run.git_folder

@@ -1,6 +1,5 @@
 """Connect to a git server with the user's ssh client, which the launcher starts in place of dulwich."""
 
-import io
 import os
 import tempfile
 from contextlib import ExitStack
@@ -9,7 +8,7 @@ from pathlib import Path
 from dulwich.client import SSHGitClient, SSHVendor, SubprocessWrapper, get_transport_and_path
 from dulwich.config import Config
 
-from orkas_host.safety.process.spawn import Command, start_ssh
+from orkas_host.safety.process.spawn import Command, start_ssh, stderr_tail
 
 
 class _Connection(SubprocessWrapper):
@@ -51,8 +50,7 @@ class LauncherVendor(SSHVendor):
 
     def error_text(self) -> str:
         """Return the end of what ssh and the server wrote to stderr."""
-        self._stderr.seek(max(self._stderr.seek(0, io.SEEK_END) - 600, 0))
-        return " ".join(self._stderr.read().decode(errors="replace").split())
+        return stderr_tail(self._stderr)
 
 
 def ssh_client(address: str, config: Config, vendor: LauncherVendor) -> tuple[SSHGitClient, str]:
