@@ -42,7 +42,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/projects.py --peer .venv/peers/node_modules/.bin/skills "$(REPO)"
 
 bench-scale: $(READY)
-	$(BIN)/python benchmarks/scale.py "$(REPO)"
+	PYTHONPATH=tests $(BIN)/python benchmarks/scale.py "$(REPO)"
 
 bench-workloads: $(READY)
 	$(BIN)/python benchmarks/workloads.py "$(REPO)"

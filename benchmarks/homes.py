@@ -5,7 +5,11 @@ import random
 import re
 import sys
 import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+
+from mcp import Client, StdioServerParameters
 
 from corpus import Corpus
 from orkas_host.base.folders import Folders
@@ -32,6 +36,16 @@ USUAL = {
 }
 SKILLS_PER_PACKAGE, TOOLS_PER_CONNECTOR = 10, 100
 SERVER = [sys.executable, "-I", "-S", str(Path(__file__).parents[1] / "tests/support/mcp_server.py")]
+
+
+@asynccontextmanager
+async def connected(home: Path, workspace: Path) -> AsyncIterator[Client]:
+    bridge = StdioServerParameters(
+        command="orkas-bridge", args=["--agent", "a"], env=environment(home), cwd=workspace
+    )
+    async with AsyncExitStack() as stack:
+        stack.callback(run, ["orkas", "service", "stop"], home)
+        yield await stack.enter_async_context(Client(bridge))
 
 
 def folders_in(home: Path) -> Folders:

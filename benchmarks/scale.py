@@ -1,38 +1,37 @@
 """Time every command, bridge tool and console page in a usual home and in one ten times as full."""
 
 import argparse
-import json
 import re
-import shlex
-import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
-from http.server import ThreadingHTTPServer
+from hashlib import sha256
 from pathlib import Path
 
 import anyio
 import click
 import httpx2
-from mcp import Client, StdioServerParameters
+from mcp import Client
 
 from corpus import Corpus
-from engine import Model
-from homes import SERVER, fill, folders_in, hello, write
+from homes import connected, fill
 from orkas_host.cli.main import orkas
 from run import environment, run
+from scale_home import Home
+from support import guarded_server
+from support.providers import providing
 
 ROUNDS = 7
 MAX_GROWTH, MAX_LINEAR_GROWTH = 2, 10
 LINEAR = re.compile(
     r"orkas (\w+ list|pkg (lock|sync|doctor))"
+    r"|orkas (embeddings use|sync (init|join))"
     r"|page (connectors|conversations|grants|overview|packages|skills)$"
 )
 """These show or handle every item."""
@@ -48,7 +47,7 @@ CHANGES = """
     skill run hello hello.sh; pkg verify kit0; pkg outdated kit0; pkg doctor; doctor
     mcp tools real; mcp call real about; mcp disable real; mcp enable real; memory export {home}/{unique}.zip
     agent new x --instructions x; agent edit x --description x; agent limit x --no-tools; agent unlimit x
-    agent remove x; connect codex; disconnect codex; embeddings off; memory enable; memory disable
+    agent remove x; connect codex; disconnect codex; memory enable; memory disable
     grants add --agent x --shell; grants revoke --agent x --all; kb add {home}/extra; kb remove {home}/extra
     mcp add x -- {server}; mcp edit x --env A=1; mcp export x --to codex --yes; mcp remove x --yes
     mcp import {home}/servers.json --yes; mcp remove imported --yes
@@ -59,17 +58,20 @@ CHANGES = """
     market add {home}/market --yes; market update; market install plugin@market --yes; pkg remove plugin --yes
     market remove market --yes; project add ./tools --yes; project install; project update --yes
     project run extra; project remove tools --yes; project prune --yes; project uninstall --yes
-    provider add x --api openai --model x --base-url {model} --key-stdin; run Hello
+    provider add x --api openai --model x --base-url {model} --key-stdin; run Hello; chat
+    conversation undo {newest}; embeddings use small --provider x; embeddings off
     reflect enable; reflect disable; provider remove x
     skill disable hello; skill enable hello; skill link hello --agent codex; skill unlink hello --agent codex
     secret rotate-key; conversation fork {conversation}; conversation remove {newest}
     conversation stop {conversation}; memory edit profile --stdin; memory erase --profile --yes
     skill new x{unique} --description x; exec --agent x -- true; setup --yes --no-model; uninstall --yes
-    service stop
+    approvals allow {request}; approvals deny {request}; approvals watch --json; console --no-open
+    dispatch codex Hello; pkg exec needy -- true; reflect undo {change}; secret unlock
+    mcp add guarded --url {guarded}; mcp login guarded; mcp logout guarded; mcp remove guarded --yes
+    sync init {home}/sync.git --json; sync now; sync status; sync show skill/gone; sync restore skill/gone
+    sync resolve skill/gone; sync leave; sync join {home}/sync.git; secret reset --yes; service stop
 """
 """Each of these can be repeated after the last."""
-STDIN = "0000000000000x01"
-"""As the scripted model's key, this asks for no steps."""
 TOOLS = {
     "search_skills": {"query": "design a page"},
     "read_skill": {"skill": "hello"},
@@ -89,85 +91,44 @@ PAGES = """
 """
 FLOOR = "python -c 'import click'"
 
-Steps = dict[str, Callable[[], Awaitable[object]]]
+Steps = dict[str, Callable[[], Awaitable[float]]]
+"""Each step returns its seconds."""
 
 
 def listed(text: str) -> list[str]:
     return [each.strip() for each in re.split("[;\n]", text) if each.strip()]
 
 
-class Home:
-    """The steps fill in their `{placeholders}` from this."""
-
-    def __init__(self, path: Path, model: str) -> None:
-        self.path, folders = path, folders_in(path)
-        self._conversations, self._custom_skills = folders.conversations, folders.custom_skills
-        self.values = {
-            "model": model,
-            "home": path,
-            "server": shlex.join(SERVER),
-            "document": min(path.glob("documents/*/*")),
-        }
-        self.values["conversation"] = self["newest"]
-        extra = {**hello("extra"), "bin/extra": "#!/bin/sh\n"}
-        market = {"name": "market", "plugins": [{"name": "plugin", "source": "./plugin"}]}
-        write(path, {"servers.json": json.dumps({"mcpServers": {"imported": {"command": "true"}}})})
-        write(path / "market", {".claude-plugin/marketplace.json": json.dumps(market)})
-        for folder, files in {
-            "extra": extra,
-            "work/tools": extra,
-            "market/plugin/skills": hello("p"),
-        }.items():
-            write(path / folder, files)
-        write(path, {".codex/config.toml": "", "work/orkas.toml": ""})
-
-    def __getitem__(self, name: str) -> object:
-        if name == "unique":
-            return time.time_ns()
-        if name == "newest":
-            return max(self._conversations.iterdir(), key=lambda each: each.stat().st_mtime_ns).name
-        return self.values[name]
-
-    async def command(self, line: str) -> None:
-        if line.startswith("orkas skill adopt"):
-            shutil.rmtree(self._custom_skills / "extra", ignore_errors=True)
-        elif line.startswith("orkas pkg update"):
-            write(self.path / "extra", {"version": str(self["unique"])})
-        argv = shlex.split(line.format_map(self))
-        run(argv, self.path, self.path / "work", stdin=STDIN)
-
-    async def tool(self, agent: Client, name: str) -> None:
-        given = {
-            key: each.format_map(self) if isinstance(each, str) else each for key, each in TOOLS[name].items()
-        }
-        result = await agent.call_tool(name, given)
-        assert not result.is_error, result
-        if name == "run_shell":
-            self.values["job"] = re.search(r'"job": "(\w+)"', result.content[0].text)[1]
-
-    async def page(self, console: httpx2.AsyncClient, path: str) -> None:
-        async with console.stream("GET", f"changes?view={path.format_map(self)}") as response:
-            first = await anext(
-                line async for line in response.aiter_lines() if line.startswith('data: {"view"')
-            )
-            assert '{"error"' not in first[:30], first
+async def timed(work: Callable[..., Awaitable[object]], *arguments: object) -> float:
+    start = time.perf_counter()
+    await work(*arguments)
+    return time.perf_counter() - start
 
 
-@asynccontextmanager
-async def connected(home: Path, workspace: Path) -> AsyncIterator[Client]:
-    bridge = StdioServerParameters(
-        command="orkas-bridge", args=["--agent", "a"], env=environment(home), cwd=workspace
-    )
-    async with AsyncExitStack() as stack:
-        stack.callback(run, ["orkas", "service", "stop"], home)
-        yield await stack.enter_async_context(Client(bridge))
+async def call_tool(home: Home, agent: Client, name: str) -> None:
+    given = {
+        key: each.format_map(home) if isinstance(each, str) else each for key, each in TOOLS[name].items()
+    }
+    result = await agent.call_tool(name, given)
+    assert not result.is_error, result
+    if name == "run_shell":
+        home.values["job"] = re.search(r'"job": "(\w+)"', result.content[0].text)[1]
+
+
+async def load_page(home: Home, console: httpx2.AsyncClient, path: str) -> None:
+    async with console.stream("GET", f"changes?view={path.format_map(home)}") as response:
+        received = b""
+        async for data in response.aiter_bytes():
+            if (view := (received := received + data).partition(b'data: {"view": ')[2]).count(b"\n"):
+                break
+        assert not view.startswith(b'{"error"'), view
 
 
 @asynccontextmanager
 async def commands(home: Home) -> AsyncIterator[Steps]:
     lines = [FLOOR, *(f"orkas {line}" for line in (*listed(READS), *listed(CHANGES)))]
     try:
-        yield {line: partial(home.command, line) for line in lines}
+        yield {line: partial(home.seconds_for, line) for line in lines}
     finally:
         run(["orkas", "service", "stop"], home.path)
 
@@ -176,7 +137,7 @@ async def commands(home: Home) -> AsyncIterator[Steps]:
 async def tools(home: Home) -> AsyncIterator[Steps]:
     async with connected(home.path, home.path / "work") as agent:
         assert {tool.name for tool in (await agent.list_tools()).tools} == TOOLS.keys()
-        yield {f"tool {name}": partial(home.tool, agent, name) for name in TOOLS}
+        yield {f"tool {name}": partial(timed, call_tool, home, agent, name) for name in TOOLS}
 
 
 @asynccontextmanager
@@ -188,8 +149,10 @@ async def pages(home: Home) -> AsyncIterator[Steps]:
         )
         stack.callback(server.terminate)
         url = server.stdout.readline().decode().strip()
-        console = await stack.enter_async_context(httpx2.AsyncClient(base_url=f"{url}api/", trust_env=False))
-        yield {f"page {path}": partial(home.page, console, path) for path in listed(PAGES)}
+        console = await stack.enter_async_context(
+            httpx2.AsyncClient(base_url=f"{url}api/", trust_env=False, timeout=60)
+        )
+        yield {f"page {path}": partial(timed, load_page, home, console, path) for path in listed(PAGES)}
 
 
 async def time_all(homes: list[Home], only: str, rounds: int) -> dict[str, list[float]]:
@@ -200,9 +163,7 @@ async def time_all(homes: list[Home], only: str, rounds: int) -> dict[str, list[
             steps = [await stack.enter_async_context(interface(home)) for home in homes]
             for name in [name for name in steps[0] if name == FLOOR or re.search(only, name)] * (1 + rounds):
                 for each, times in zip(steps, seconds[name], strict=True):
-                    start = time.perf_counter()
-                    await each[name]()
-                    times.append(time.perf_counter() - start)
+                    times.append(await each[name]())
     return {name: [statistics.median(times[1:]) for times in each] for name, each in seconds.items()}
 
 
@@ -226,6 +187,14 @@ def command_names(command: click.Command, words: str = "") -> Iterator[str]:
         yield from command_names(command.get_command(context, name), f"{words} {name}")
 
 
+def check_that_all_are_listed() -> None:
+    lines = (*listed(READS), *listed(CHANGES))
+    missing = [
+        name for name in command_names(orkas) if not any(f"{each} ".startswith(f"{name} ") for each in lines)
+    ]
+    assert not missing, f"These commands are not timed: {missing}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("repo", type=Path, help="a clone of anthropics/skills, for its text")
@@ -233,22 +202,17 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=ROUNDS)
     parser.add_argument("--keep", type=Path, help="a folder in which the homes are kept for the next run")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
+    check_that_all_are_listed()
+    with tempfile.TemporaryDirectory() as scratch, guarded_server.serving() as guarded, providing() as model:
         paths = {times: (arguments.keep or Path(scratch)).resolve() / str(times) for times in (1, 10)}
         for times, path in paths.items():
             if not path.exists():
                 fill(path, Corpus(arguments.repo), times)
-        model = ThreadingHTTPServer(("127.0.0.1", 0), Model)
-        threading.Thread(target=model.serve_forever, daemon=True).start()
-        homes = [Home(path, f"http://127.0.0.1:{model.server_port}") for path in paths.values()]
+        model.embed = lambda text: [*sha256(text.encode()).digest()]
+        homes = [Home(path, model, guarded=guarded.url) for path in paths.values()]
         seconds = anyio.run(time_all, homes, arguments.only, arguments.rounds)
     print("  usual   large  growth  floors  (milliseconds, and multiples of the time to import click)")
     print("\n".join(line for _, line in sorted(rows(seconds), reverse=True)))
-    timed = (*listed(READS), *listed(CHANGES))
-    others = (
-        name for name in command_names(orkas) if not any(f"{each} ".startswith(f"{name} ") for each in timed)
-    )
-    print(f"Not timed here: {', '.join(others)}")
     sys.exit(max(rows(seconds))[0] > 1)
 
 

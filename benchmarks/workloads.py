@@ -18,7 +18,7 @@ import psutil
 from mcp import Client
 
 from corpus import Corpus
-from homes import SERVER, add_connectors, folders_in, hello, write, write_audit
+from homes import SERVER, add_connectors, connected, folders_in, hello, write, write_audit
 from orkas_host.api import Folders, Host
 from orkas_host.engine.tools import Tool
 from orkas_host.safety.permissions.grants import SHELL, Grant, Grants
@@ -28,7 +28,6 @@ from orkas_host.tools.files.local import LocalFiles
 from orkas_host.tools.files.search_tools import FileSearchTools
 from orkas_host.tools.signatures import GREP_FILES
 from run import environment, medians, report, run
-from scale import connected
 
 ROUNDS = 15
 OTHER_AGENT = "mkfifo in; cat call.json in | orkas-bridge --agent b | (head -n 2 > reply.json; : > in); rm in"
