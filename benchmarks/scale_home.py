@@ -55,6 +55,7 @@ class Home:
         self.outputs: dict[str, str] = {}
         self.stdin = STDIN
         self._environment = environment(path) | {"BROWSER": f"{path}/bin/browser"}
+        self._environment["PROMPT_TOOLKIT_NO_CPR"] = "1"  # No real terminal reports the cursor's position.
         self._environment["PATH"] = f"{path}/bin:{self._environment['PATH']}"
         extra = {**hello("extra"), "bin/extra": "#!/bin/sh\n"}
         market = {"name": "market", "plugins": [{"name": "plugin", "source": "./plugin"}]}

@@ -56,9 +56,11 @@ def _refuse_typo(folders: Folders, name: str, members: list[str]) -> None:
 
 def _unlink_barred(folders: Folders, name: str, allowed: Patterns) -> list[SkillLink]:
     """Match links by their folder, which several agents may share."""
+    folder = name.casefold() in AGENTS and os.path.realpath(skill_folder(name.casefold(), os.environ))
+    if not folder or allowed is None:
+        return []
     skills = filter_skills(Library(folders, {}).for_agents(), allowed)
     barred = {(skill.source.label, skill.name) for skill in skills.everything if not skills.admits(skill)}
-    folder = name.casefold() in AGENTS and os.path.realpath(skill_folder(name.casefold(), os.environ))
     with SkillLinks(folders).changing() as links:
         in_folder = (link for link in links if os.path.realpath(os.path.dirname(link.path)) == folder)
         removed = [link for link in in_folder if (link.shelf, link.name) in barred]
@@ -68,17 +70,22 @@ def _unlink_barred(folders: Folders, name: str, allowed: Patterns) -> list[Skill
 
 def unmatched_patterns(folders: Folders, lists: AllowList) -> Iterator[str]:
     """Yield the patterns that match nothing installed. Plugins' tools pass, as only a turn knows them."""
-    skills = library_at(folders, {}).for_agents()
-    skill_names = [name for skill in skills.everything for name in names_of(skill)]
-    for source in skills.sources:
-        skill_names += [name for names in command_names(source).values() for name in names]
-    connectors = Connectors(folders, Vault(folders, os.environ), workspace=current_folder()).all()
-    connector_names = [name for connector in connectors for name in listed_names(connector.id)]
     tools = [tool.name for tool in ALL_SIGNATURES]
     tools += [pattern for pattern in lists.tools or () if PLUGIN_SEPARATOR in pattern]
     for patterns, names in (
-        (lists.skills, skill_names),
-        (lists.connectors, connector_names),
+        (lists.skills, _skill_names(folders) if lists.skills else []),
+        (lists.connectors, _connector_names(folders) if lists.connectors else []),
         (lists.tools, tools),
     ):
         yield from (pattern for pattern in patterns or () if not list_allows((pattern,), names))
+
+
+def _skill_names(folders: Folders) -> list[str]:
+    skills = library_at(folders, {}).for_agents()
+    commands = (names for source in skills.sources for names in command_names(source).values())
+    return [name for names in (*map(names_of, skills.everything), *commands) for name in names]
+
+
+def _connector_names(folders: Folders) -> list[str]:
+    connectors = Connectors(folders, Vault(folders, os.environ), workspace=current_folder()).all()
+    return [name for connector in connectors for name in listed_names(connector.id)]

@@ -103,8 +103,8 @@ class Library:
         for index, skills in sets.items():
             self.search(skills, "skill", 1, options, index)
 
-    def set_enabled(self, reference: str, *, enabled: bool) -> Skill[Tier]:
-        """Enable or disable a skill, and update the links to it in agents' own folders."""
+    def set_enabled(self, reference: str, *, enabled: bool) -> tuple[Skill[Tier], Skill[Tier] | None]:
+        """Enable or disable a skill, and update the links to it. Return it, and what its name means now."""
         from orkas_host.packages.links import SkillLinks
 
         with edit_disabled(self.folders) as disabled:
@@ -117,7 +117,7 @@ class Library:
                 skill = skills.find(reference)
                 disabled.add(skill.key)
         SkillLinks(self.folders).refresh()
-        return skill
+        return skill, skills.meant_by(skill.name, disabled)
 
     def _with_all_tiers(self, watch: Watch, audience: Audience) -> SkillSet[Tier]:
         hosted, problems = self._hosted_sources(watch)

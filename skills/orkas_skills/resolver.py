@@ -112,6 +112,15 @@ class SkillSet(Generic[T]):
         index = next(index for index, source in enumerate(self.sources) if source is location.source)
         return location.kind != "skill", PRECEDENCE.index(location.tier), index, location.place.split("/")
 
+    def meant_by(self, name: str, disabled: Set[str]) -> Skill[T] | None:
+        """Return the usable skill that gets a name once those with these keys are the disabled ones."""
+        is_withdrawn = ("skill", name) in self.withdrawn
+        skills = _assign_ids([*self._by_name.get(name, ())], disabled, is_withdrawn=is_withdrawn)
+        return next(
+            (each for each in skills if each.id == name and each.state == "active" and self.may_use(each)),
+            None,
+        )
+
     def may_use(self, skill: Skill[T]) -> bool:
         if self.audience == "agents" and skill.manifest.user_only and skill.key not in self.invoked:
             return False

@@ -186,11 +186,10 @@ def disable(name: str) -> Report:
 
 
 def _set_enabled(name: str, *, enabled: bool) -> Report:
-    changed = open_library().set_enabled(name, enabled=enabled)
+    changed, meant = open_library().set_enabled(name, enabled=enabled)
     lines = [f"{'Enabled' if enabled else 'Disabled'} {changed.qualified_id}."]
-    for other in open_library().for_user().listed:
-        if other.id == changed.name and other.key != changed.key:
-            lines.append(f"The name {other.id} means {other.qualified_id}.")
+    if meant and meant.key != changed.key:
+        lines.append(f"The name {meant.id} means {meant.qualified_id}.")
     if not changed.source.enabled:
         lines.append(f"Its package is disabled. Enable that: orkas pkg enable {changed.source.label}")
     return Report({"id": changed.qualified_id, "enabled": enabled}, lines)

@@ -81,11 +81,14 @@ def _agent_fields(context: RequestContext, agent: str, found: Sequence[Grant], *
 
 
 def _verdicts(rights: Sequence[ToolRights], names: Mapping[str, str]) -> list[Fields]:
-    """Join the tools that are decided alike, as by a grant for each."""
+    """Join the tools that are decided alike, as by a grant for each. If that is all of several, name none."""
     joined: dict[tuple[str, str], list[str]] = defaultdict(list)
     for each in rights:
         joined[each.verdict, names.get(each.by, each.by)] += each.tools
-    return [{"verdict": verdict, "by": by, "tools": sorted(tools)} for (verdict, by), tools in joined.items()]
+    return [
+        {"verdict": verdict, "by": by, "tools": sorted(tools) if len(joined) > 1 or len(tools) == 1 else []}
+        for (verdict, by), tools in joined.items()
+    ]
 
 
 def _grant_fields(context: RequestContext, grant: Grant) -> Fields:

@@ -54,7 +54,7 @@ def read(context: RequestContext, id: str, path: str = "") -> Fields:
 
 
 def switch(context: RequestContext, id: str, enabled: bool) -> Fields:
-    skill = Library(context.folders, os.environ).set_enabled(id, enabled=enabled)
+    skill, _ = Library(context.folders, os.environ).set_enabled(id, enabled=enabled)
     if enabled and not skill.source.enabled:
         return {
             "said": f"{skill.qualified_id} stays disabled until you enable its package, {skill.source.label}."

@@ -44,7 +44,7 @@ function cardOf({ name, grants, connectors }) {
 
 function verdictOf({ verdict, by, tools }, _at, all) {
   const named = tools.length > MAX_NAMED ? count(tools.length, "tool") : tools.join(", ");
-  const isAll = all.length === 1 && (tools.length > 1 || verdict !== "allowed");
+  const isAll = all.length === 1 && (!tools.length || verdict !== "allowed");
   return h("p", { title: tools.join(", ") }, tag(verdict, TONES[verdict]), " ", isAll ? "every tool" : named, by && h("span.muted", `, by ${by}`));
 }
 
