@@ -77,7 +77,7 @@ TOOLS = {
     "read_skill": {"skill": "hello"},
     "run_skill": {"skill": "hello", "script": "hello.sh"},
     "run_command": {"command": "tool0"},
-    "run_shell": {"command": "sleep 60", "background": True},
+    "run_shell": {"command": "echo started; sleep 60", "background": True},
     "read_job": {"job": "{job}"},
     "stop_job": {"job": "{job}"},
     "search_connector_tools": {"query": "design a page"},
@@ -156,7 +156,7 @@ async def pages(home: Home) -> AsyncIterator[Steps]:
 
 
 async def time_all(homes: list[Home], only: str, rounds: int) -> dict[str, list[float]]:
-    """The homes take turns at each step, and the first round warms caches."""
+    """Return each home's median, and the last home's first time, with cold caches. The homes take turns."""
     seconds = defaultdict(lambda: [[] for _ in homes])
     for interface in (commands, tools, pages):
         async with AsyncExitStack() as stack:
@@ -164,18 +164,21 @@ async def time_all(homes: list[Home], only: str, rounds: int) -> dict[str, list[
             for name in [name for name in steps[0] if name == FLOOR or re.search(only, name)] * (1 + rounds):
                 for each, times in zip(steps, seconds[name], strict=True):
                     times.append(await each[name]())
-    return {name: [statistics.median(times[1:]) for times in each] for name, each in seconds.items()}
+    return {
+        name: [*(statistics.median(times[1:]) for times in each), each[-1][0]]
+        for name, each in seconds.items()
+    }
 
 
 def rows(seconds: dict[str, list[float]]) -> Iterator[tuple[float, str]]:
     """Yield how far each step is over its target, and its line."""
-    floor = statistics.mean(seconds[FLOOR])
+    floor = statistics.mean(seconds[FLOOR][:2])
     targets = {f"orkas {line}": 2.5 for line in listed(READS)} | {"orkas skill run hello hello.sh": 4}
-    for name, (usual, large) in seconds.items():
+    for name, (usual, large, first) in seconds.items():
         growth = MAX_LINEAR_GROWTH if LINEAR.match(name) else MAX_GROWTH
         over = max(large / usual / growth, usual / floor / targets[name] if name in targets else 0)
         floors = f"{usual / floor:7.1f}" if name.startswith("orkas") else " " * 7
-        times = f"{usual * 1000:7.0f} {large * 1000:7.0f} {large / usual:7.1f}"
+        times = f"{usual * 1000:7.0f} {large * 1000:7.0f} {first * 1000:7.0f} {large / usual:7.1f}"
         yield over, f"{times} {floors}  {name}{'  MISSED' if over > 1 else ''}"
 
 
@@ -211,7 +214,9 @@ def main() -> None:
         model.embed = lambda text: [*sha256(text.encode()).digest()]
         homes = [Home(path, model, guarded=guarded.url) for path in paths.values()]
         seconds = anyio.run(time_all, homes, arguments.only, arguments.rounds)
-    print("  usual   large  growth  floors  (milliseconds, and multiples of the time to import click)")
+    print(
+        "  usual   large   first  growth  floors  (milliseconds, and multiples of the time to import click)"
+    )
     print("\n".join(line for _, line in sorted(rows(seconds), reverse=True)))
     sys.exit(max(rows(seconds))[0] > 1)
 

@@ -9,7 +9,7 @@ from orkas_host.connectors.permissions import connector_argument, tool_argument,
 from orkas_host.connectors.store import Connectors, ConnectorSummary
 from orkas_host.connectors.tool_list import ToolList, stored_tool_list
 from orkas_host.engine.tools import ApprovalQuestion, Call, Decision
-from orkas_host.safety.permissions.grants import CONNECTOR, Grants, granted_connector, split_subject
+from orkas_host.safety.permissions.grants import CONNECTOR, Grant, Grants, granted_connector, split_subject
 from orkas_host.safety.permissions.policy import Policy
 from orkas_host.safety.permissions.rules import PolicyRule
 from orkas_host.safety.permissions.runs import Run
@@ -35,40 +35,50 @@ def rights_of(connectors: Connectors, run: Run) -> dict[str, list[ToolRights]]:
         each.id
         for each in Connectors(connectors.folders, connectors.vault, run.agent, workspace=run.workspace).all()
     }
-    rules, rights = policy.rules(), {}
+    rules, grants, rights = policy.rules(), Grants(connectors.folders).all(), {}
     for summary in connectors.all():
-        tools = _tools_of(connectors, summary)
+        granted = _granted_by_name(grants, summary.id)
+        stored = stored_tool_list(connectors.folders, summary.id, summary.revision)
+        tools = stored or ToolList({name: {} for name in (*granted, UNLISTED)})
         if not summary.enabled:
             rights[summary.id] = [ToolRights("disabled", "", [*tools.tools])]
         elif summary.id not in listed or not policy.is_on_allow_list(CALL_CONNECTOR_TOOL.name):
             rights[summary.id] = [ToolRights("denied", "its allow-list", [*tools.tools])]
         else:
-            rights[summary.id] = _decided(policy, rules, summary, tools)
+            rights[summary.id] = _decided(policy, rules, summary, tools, granted)
     return rights
 
 
-def _tools_of(connectors: Connectors, summary: ConnectorSummary) -> ToolList:
-    if stored := stored_tool_list(connectors.folders, summary.id, summary.revision):
-        return stored
-    grants = (each for each in Grants(connectors.folders).all() if granted_connector(each) == summary.id)
-    named = (split_subject(each.subject)[1] for each in grants if each.kind == CONNECTOR)
-    return ToolList({name: {} for name in (*named, UNLISTED) if name})
+def _granted_by_name(grants: Sequence[Grant], id: str) -> list[str]:
+    own = (each for each in grants if each.kind == CONNECTOR and granted_connector(each) == id)
+    return [tool for each in own for tool in (split_subject(each.subject)[1], *each.terms) if tool]
 
 
 def _decided(
-    policy: Policy, rules: Sequence[PolicyRule], summary: ConnectorSummary, tools: ToolList
+    policy: Policy,
+    rules: Sequence[PolicyRule],
+    summary: ConnectorSummary,
+    tools: ToolList,
+    granted: Sequence[str],
 ) -> list[ToolRights]:
-    groups: dict[tuple[Verdict, str], list[str]] = defaultdict(list)
-    connector = connector_argument(summary.id)
+    """The policy is asked once for all tools that no rule or grant can tell apart."""
+    is_about_tools = any("tool" in rule.arguments or "tool" in rule.unless for rule in rules)
+    named, alike = {*(tools.tools if is_about_tools else granted)}, defaultdict[object, list[str]](list)
     for tool in tools.tools:
-        permission = tool_permission(summary.id, summary.revision, tools, tool)
-        assert permission
-        arguments, resolved = {"connector": summary.id, "tool": tool}, {"tool": tool_argument(tool)}
-        call = Call(
-            "", CALL_CONNECTOR_TOOL.name, arguments, {"connector": connector, **resolved}, (permission,)
-        )
-        groups[_verdict(policy.decide_under(rules, call))].append(tool)
+        alike[tool if tool in named else tools.is_destructive(tool)].append(tool)
+    groups: dict[tuple[Verdict, str], list[str]] = defaultdict(list)
+    for names in alike.values():
+        groups[_verdict(policy.decide_under(rules, _call_of(summary, tools, names[0])))] += names
     return [ToolRights(*key, names) for key, names in sorted(groups.items())]
+
+
+def _call_of(summary: ConnectorSummary, tools: ToolList, tool: str) -> Call:
+    permission = tool_permission(summary.id, summary.revision, tools, tool)
+    assert permission
+    resolved = {"connector": connector_argument(summary.id), "tool": tool_argument(tool)}
+    return Call(
+        "", CALL_CONNECTOR_TOOL.name, {"connector": summary.id, "tool": tool}, resolved, (permission,)
+    )
 
 
 def _verdict(decision: Decision | ApprovalQuestion) -> tuple[Verdict, str]:
