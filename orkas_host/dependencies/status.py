@@ -105,9 +105,11 @@ class SkillStatus:
         return next((each.version for each in distributions(name=package.name, path=folders)), None)
 
     def _has_version_of(self, package: Dependency) -> bool:
-        """An update may declare another version than the one that the skill's own environment has."""
-        has_own = self.environment and self.environment.virtualenv
-        is_settled = not (has_own and package.suffix) or self.was_asked_for(package)
+        """The version may be wrong if an update has declared another, or the package's build has failed."""
+        may_differ = (self.environment and self.environment.virtualenv) or (
+            self.runtime and self.runtime.is_pending
+        )
+        is_settled = not (may_differ and package.suffix) or self.was_asked_for(package)
         return is_settled or self._version_fits(package) is not False
 
     def _version_fits(self, package: Dependency) -> bool | None:

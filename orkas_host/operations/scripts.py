@@ -50,7 +50,9 @@ MAX_OWN_STATUS = 128
 Outcome = tuple[ExitStatus | None, list[str]]
 """This is how a script ended, or None if it timed out, and what the user should know."""
 
-_SKILL_NETWORK_HINT = "To allow it, add --network before the script's arguments."
+_SKILL_NETWORK_HINT = (
+    "To allow it, add --network before the script's arguments. For this machine, add --host localhost:PORT."
+)
 _COMMAND_NETWORK_HINT = (
     'Call the tool run_command or run_shell with "network": true, which asks about each host.'
 )

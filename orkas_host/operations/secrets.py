@@ -184,7 +184,7 @@ def masking_warnings(name: str, value: str) -> list[str]:
     if (length := len(value.strip())) < MIN_TOKEN_LENGTH:
         return [
             f"{name} has under {MIN_TOKEN_LENGTH} characters, which is too short to mask without garbling "
-            "results. Agents and logs may get it."
+            "results. It is masked only after its name, so agents and logs may get it."
         ]
     if length < MIN_LENGTH:
         return [

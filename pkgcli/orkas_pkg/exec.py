@@ -7,6 +7,9 @@ from pathlib import Path
 from orkas_host.base.command_forwarding import refuse_if_forwarded
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
+from orkas_host.dependencies.messages import command_to_prepare
+from orkas_host.dependencies.status import SkillStatus
+from orkas_host.packages.library import Library
 from orkas_host.packages.registry import Registry
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.projects.project import Project
@@ -22,13 +25,26 @@ def run_in_environment(folders: Folders, name: str, argv: Sequence[str]) -> int:
     refuse_if_forwarded()
     if caller(folders) != USER:
         return run_orkas(["confined", "--any-program", "--", name, *argv])
+    variables = _variables_of_skill(folders, name) if ":" in name else _variables_of_package(folders, name)
+    return run_agent(Command(argv, Path.cwd(), environment_without_passphrases() | variables))
+
+
+def _variables_of_package(folders: Folders, name: str) -> dict[str, str]:
     package = Registry(folders).get(name)
     if not package.record.enabled:
         raise OrkasError("disabled", f"{name} is disabled. Enable it: orkas pkg enable {name}")
     if (runtime := package.runtime).environment is None:
-        raise OrkasError("not_built", f"{name} has no dependencies installed. See: orkas pkg deps {name}")
-    variables = package_variables(runtime, runtime.virtualenv_for(""), os.environ)
-    return run_agent(Command(argv, Path.cwd(), environment_without_passphrases() | variables))
+        advice = f"For those of one skill, give {name}:SKILL. To install or add some: orkas pkg deps {name}"
+        raise OrkasError("not_built", f"{name} has no dependencies installed. {advice}")
+    return package_variables(runtime, runtime.virtualenv_for(""), os.environ)
+
+
+def _variables_of_skill(folders: Folders, name: str) -> dict[str, str]:
+    status = SkillStatus(folders, Library(folders, os.environ).for_user().get(name))
+    if not ((runtime := status.runtime) and (runtime.environment or runtime.skill_environment)):
+        advice = f"Install them: {command_to_prepare(status.skill)}"
+        raise OrkasError("not_built", f"{name} has no dependencies installed. {advice}")
+    return package_variables(runtime, status.virtualenv, os.environ)
 
 
 def run_project_command(folders: Folders, project: Project, argv: Sequence[str]) -> int:

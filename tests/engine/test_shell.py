@@ -74,6 +74,16 @@ async def test_what_cannot_be_undone_asks_every_time_whatever_the_rules(agent, m
     await agent.does(bash('eval "echo $X"'))
 
 
+@pytest.mark.parametrize("addresses", [("[::1]", "127.0.0.1"), ("127.0.0.1", "[::1]")])
+async def test_a_port_that_answers_at_one_local_address_is_not_reported_as_unreachable(
+    agent, machine, provider, addresses
+):
+    write_rules(machine, f'[[rules]]\naction = "allow"\narguments.host = "localhost:{provider.server_port}"')
+    fetches = "".join(f"curl -s http://{each}:{provider.server_port}; " for each in addresses)
+    shown = await agent.does(bash(f"{fetches}true", network=True))
+    assert ("{}" in shown, "could not be reached" in shown) == (True, False)
+
+
 async def test_always_is_no_answer_for_a_command(agent, machine):
     asked = await agent.until(Asked, await agent.send("Go", bash('eval "$X"')))
     with pytest.raises(OrkasError, match="this run at most"):

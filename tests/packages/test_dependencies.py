@@ -287,6 +287,20 @@ def test_an_agents_own_code_can_use_what_was_added(machine, index):
     assert machine.orkas("pkg", "exec", "kit", "node", "mine.mjs").stdout == "1.0.0\n"
 
 
+def test_the_users_own_code_can_use_what_a_skill_has_installed(machine, index):
+    machine.install("kit", needing("a", None))
+    write_files(machine.workspace, {"mine.py": SHOW})
+    assert "give kit:SKILL" in machine.orkas("pkg", "exec", "kit", "true", status=1).stderr
+    advice = machine.orkas("pkg", "exec", "kit:a", "true", status=1).stderr.partition("Install them: ")[2]
+    machine.run(*advice.split(), "--yes")
+    assert machine.orkas("pkg", "exec", "kit:a", "--", "python", "mine.py").stdout == "1.0\n"
+
+
+def test_a_skill_whose_version_could_not_be_installed_is_not_ready(machine, index):
+    source = machine.source("kit", needing("a", "leftpad") | needing("b", "leftpad>999"))
+    assert "Ready to run: 1 of 2 skills" in machine.orkas("pkg", "install", source, "--yes", status=1).stdout
+
+
 def test_uv_creates_an_environment_that_virtualenv_refuses(machine, index):
     machine.env["ORKAS_HOME"] = str(machine.root / "with:colon")
     built = machine.install("kit", needing("a", "leftpad"), "--yes")["environment"]

@@ -69,6 +69,9 @@ class HostAccess:
         if len(self._remarks) < MAX_REMARKS:
             self._remarks[subject] = f"Network: {text}"
 
+    def withdraw_remark(self, subject: object) -> None:
+        self._remarks.pop(subject, None)
+
     def take_remarks(self) -> list[str]:
         remarks, self._remarks = self._remarks, {}
         return [*remarks.values()]

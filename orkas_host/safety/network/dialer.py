@@ -19,6 +19,8 @@ OwnPorts = Callable[[], Awaitable[Mapping[int, str]]]
 Traffic = Literal["http", "https", "other"]
 """The user's proxy is for the web. Other traffic takes it only to a name that nothing else can resolve."""
 
+_UNREACHED = "unreached"
+
 
 class Dialed(NamedTuple):
     stream: ByteStream
@@ -32,6 +34,8 @@ class Dialer:
         self._access = access
         self._environment = environment
         self._own_ports = own_ports
+        self._reached: dict[str, str] = {}
+        """A client tries each address of `localhost`, and a failure at one is no news if another answers."""
 
     async def dial(self, destination: Destination, traffic: Traffic) -> Dialed:
         if destination.label == LOCALHOST:
@@ -42,12 +46,15 @@ class Dialer:
                 raise ConnectionRefusedError(errno.ECONNREFUSED, "Connection refused")
         await self._access.require(destination)
         try:
-            return await self._connect(destination, traffic)
+            dialed = await self._connect(destination, traffic)
         except OSError as error:
-            self._access.remark(
-                destination, f"{destination} could not be reached: {error.strerror or error}."
-            )
+            if self._reached.get(destination.pattern, destination.host) == destination.host:
+                problem = f"{destination} could not be reached: {error.strerror or error}."
+                self._access.remark((_UNREACHED, destination.pattern), problem)
             raise
+        self._reached[destination.pattern] = destination.host
+        self._access.withdraw_remark((_UNREACHED, destination.pattern))
+        return dialed
 
     async def _connect(self, destination: Destination, traffic: Traffic) -> Dialed:
         scheme = "http" if traffic == "http" else "https"

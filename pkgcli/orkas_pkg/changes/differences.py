@@ -47,7 +47,8 @@ def differences(old: Record, old_tree: Path, new: Record, new_tree: Path) -> Dif
 
 
 def _origin(old: Origin, new: Origin) -> Iterator[str]:
-    for field, empty in {"source": "", "subfolder": "the top", "ref": "the default branch"}.items():
+    newest = "the newest version" if new.is_registry else "the default branch"
+    for field, empty in {"source": "", "subfolder": "the top", "ref": newest}.items():
         was, now = (getattr(origin, field) or empty for origin in (old, new))
         if was != now:
             yield f"{field.capitalize()}: {now}, no longer {was}"

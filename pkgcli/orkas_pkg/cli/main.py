@@ -73,8 +73,10 @@ def info(name: str) -> Report:
 def exec_command(name: str, command: tuple[str, ...]) -> None:
     """Run COMMAND with a package's Python and Node dependencies. It is confined if an agent starts it.
 
+    With NAME as PACKAGE:SKILL, it has the dependencies of that skill.
+
     \b
-    Example: orkas pkg exec anthropics-skills -- python make_report.py
+    Example: orkas pkg exec anthropics-skills:pdf -- python make_report.py
     """
     from orkas_pkg.exec import run_in_environment
 

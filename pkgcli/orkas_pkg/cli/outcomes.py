@@ -20,22 +20,23 @@ def installed(context: ChangeContext, result: ChangeResult) -> Report:
     folders, package, before = context.folders, result.package, result.before
     at = f" at {_version(package)}" if package.record.release.pinned else ""
     if before is None:
-        headline = f"Installed {package.name}{at}, with {reports.contents_summary(package)}:"
+        headline = f"Installed {package.name}{at}, with {reports.contents_summary(package)}"
     else:
         added = len(package.record.release.contents.skills) - len(before.record.release.contents.skills)
         done = f"{package.name} is already installed"
         if added:
             done = f"Added {pluralize(added, 'skill')} to {package.name}"
         state = "has" if package.record.enabled else "is disabled, and has"
-        headline = f"{done}{at}. It {state} {reports.contents_summary(package)}:"
-    report = reports.details(folders, package, [headline])
+        headline = f"{done}{at}. It {state} {reports.contents_summary(package)}"
+    report = reports.details(folders, package, [])
+    headline += ":" if report.lines and report.lines[0].startswith(" ") else "."
     notes = [
         *(result.differences.lines() if result.differences else ()),
         *_dependency_notes(result),
         *reports.readiness(folders, package),
         *_plugin_notes(context, result),
     ]
-    return _with_error(Report(report.fields, [*report.lines, *notes]), result)
+    return _with_error(Report(report.fields, [headline, *report.lines, *notes]), result)
 
 
 def moved(context: ChangeContext, result: ChangeResult, verb: str) -> Report:

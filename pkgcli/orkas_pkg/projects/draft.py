@@ -33,6 +33,8 @@ class ProjectDraft:
     values: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
     """These secrets were taken out of connectors' configs, for the vault."""
     notes: tuple[str, ...] = ()
+    updating: frozenset[str] = frozenset()
+    """The user has asked for these packages to be pinned anew."""
     has_skill_pins: bool = True
     """This is false if its own skills are still to be pinned, even those that the user has agreed to."""
 

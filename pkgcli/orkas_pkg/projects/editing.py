@@ -122,7 +122,8 @@ def without_pins(draft: ProjectDraft, names: Sequence[str]) -> ProjectDraft:
     pins = {name: pin for name, pin in draft.lock.packages.items() if names and name not in names}
     own = draft.lock.skill_dependencies if names else {}
     lock = replace(draft.lock, packages=pins, skill_dependencies=own, connectors=servers)
-    return replace(draft, lock=lock, has_skill_pins=draft.has_skill_pins and bool(names))
+    updating = frozenset(draft.lock.packages.keys() - pins.keys())
+    return replace(draft, lock=lock, has_skill_pins=draft.has_skill_pins and bool(names), updating=updating)
 
 
 def _plugin_at_top(draft: ProjectDraft, wanted: PackageEntry) -> PackageEntry:

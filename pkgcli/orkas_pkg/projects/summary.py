@@ -30,7 +30,9 @@ def describe_plan(
     describers = {"package": _package, "skill": _skill, "connector": _connector, "rules": _rules}
     for part in parts:
         heading, *lines = describers[part.kind](plan, part)
-        yield f"  {part.title}{' (changed)' if part.state == 'changed' else ''}{heading}"
+        is_updated = part.kind == "package" and part.name in plan.draft.updating
+        why = " (update)" if is_updated else " (changed)" if part.state == "changed" else ""
+        yield f"  {part.title}{why}{heading}"
         yield from (f"    {line}" for line in (*lines, *_imports(part)))
     if any(part.kind == "skill" for part in parts):
         yield from (f"  Each of its own skills {line}" for line in _rights(plan.project.manifest.skills))
