@@ -5,9 +5,10 @@ The vault's secrets are masked everywhere. A workspace's are masked only in the 
 
 import codecs
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from itertools import pairwise
 from typing import Any
 
 from orkas_host.base.secret_table import MASK, MAX_CONTEXT, MIN_LENGTH, Secret, SecretTable, Span
@@ -24,6 +25,7 @@ _table = SecretTable(())
 _by_age: dict[Secret, None] = {}
 _learn_lock = threading.Lock()
 _sources = ContextVar[tuple[TableSource, ...]]("workspace_secrets", default=())
+_collected = ContextVar[set[str] | None]("masked_values", default=None)
 
 
 def register_secrets(secrets: Iterable[str | Secret]) -> None:
@@ -72,6 +74,36 @@ def secret_spans(text: str) -> list[Span]:
 def masked(text: str) -> str:
     spans = secret_spans(text)
     return _replaced(text, spans, 0, len(text)) if spans else text
+
+
+def masked_parts(text: str, cuts: Sequence[int]) -> list[str]:
+    """Cut a text at these places. A secret that a cut divides is masked on both sides."""
+    spans = secret_spans(text)
+    return [
+        _replaced(text, [span for span in spans if span[0] < stop and span[1] > start], start, stop)
+        for start, stop in pairwise((0, *cuts, len(text)))
+    ]
+
+
+@contextmanager
+def collecting(values: set[str]) -> Iterator[None]:
+    """Add each value that is masked in this task, or in the tasks and threads that it starts, to a set."""
+    token = _collected.set(values)
+    try:
+        yield
+    finally:
+        _collected.reset(token)
+
+
+def remainders_of(values: Iterable[str]) -> list[Secret]:
+    """Return how the secrets that hold these values look once another machine has masked the values."""
+    theirs = SecretTable(Secret(value, as_token=len(value) < MIN_LENGTH) for value in values)
+    remainders = []
+    for secret in (secret for table in _tables() for secret in table.secrets):
+        rest = _replaced(secret.value, _spans(secret.value, [theirs]), 0, len(secret.value))
+        if rest != secret.value and len(rest.replace(MASK, "")) >= MIN_LENGTH:
+            remainders.append(Secret(rest))
+    return remainders
 
 
 def masked_bytes(data: bytes) -> bytes:
@@ -144,8 +176,10 @@ def _spans(text: str, tables: Iterable[SecretTable]) -> list[Span]:
 
 
 def _replaced(text: str, spans: Iterable[Span], at: int, stop: int) -> str:
-    parts = []
+    parts, collected = [], _collected.get()
     for start, end in spans:
+        if collected is not None:
+            collected.add(text[start:end])
         parts.append(text[at:start])
         at = end
     return MASK.join([*parts, text[at:stop]])

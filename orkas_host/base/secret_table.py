@@ -47,10 +47,11 @@ def user_secret(name: str, value: str) -> Secret:
 
 class SecretTable:
     def __init__(self, secrets: Iterable[Secret]) -> None:
+        self.secrets = [*secrets]
         self.named: set[tuple[str, str]] = set()
         self._by_spelling: dict[str, list[Secret]] = defaultdict(list)
         self._by_prefix: dict[str, list[str]] = defaultdict(list)
-        for secret in secrets:
+        for secret in self.secrets:
             if secret.after_name:
                 self.named.add((secret.after_name, secret.value))
             for spelling in _spellings(secret):
@@ -117,6 +118,7 @@ def _spellings(secret: Secret) -> frozenset[str]:
         return frozenset()
     data = value.encode(errors="backslashreplace")
     spellings = [value, data.decode(), repr(value)[1:-1], value.replace("\n", "\r\n")]
+    spellings += [value.replace("\r\n", "\n")]
     spellings += [unquote(value), quote(data, safe=""), quote_plus(data)]
     spellings += [json.dumps(value, ensure_ascii=escaping)[1:-1] for escaping in (True, False)]
     lines = map(str.strip, value.splitlines())

@@ -1,111 +1,108 @@
 """A file on the other machine: the near side's proxy for it, and the far side's answers."""
 
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import regex
 from anyio.to_thread import run_sync
 
-from orkas_host.base.masking import masked
+from orkas_host.base.masking import including, masked_parts
 from orkas_host.base.secret_table import Secret
 from orkas_host.base.typed_json import parse_as
-from orkas_host.conversations.checkpoints.versions import digest_of
 from orkas_host.safety.permissions.rules import PolicyRule
+from orkas_host.tools.files.grep import compiled
 from orkas_host.tools.files.interface import (
+    Excerpt,
+    FilePage,
     Files,
     FileText,
+    GrepResult,
     Location,
-    MatchingFiles,
-    NamedText,
+    MatchingLine,
     Purpose,
     WorkspaceFile,
 )
+from orkas_host.tools.files.listing import SECONDS
+
+WIDER_SEARCH = 10
+"""If matches inside secrets have used up the limit, the search is repeated for this many times as many."""
 
 
 @dataclass
-class LastText:
-    """The last text that was read is kept, so that reading it in pages sends it once."""
-
-    id: str = ""
-    text: str = ""
-
-
 class RemoteFile:
     """The far side has masked its own secrets in what it sends. This masks those of this machine."""
 
-    def __init__(self, location: Location, call: Callable[..., Awaitable[Any]], last: LastText) -> None:
-        self.location = location
-        self._call = call
-        self._last = last
+    location: Location
+    call: Callable[..., Awaitable[Any]]
+    remainders: Sequence[Secret]
+    """Each `call` keeps these up to date. See `masking.remainders_of`."""
 
     async def stat(self) -> str:
-        return str(await self._call("stat"))
+        return str(await self.call("stat"))
 
     async def search(self, glob: str) -> str:
-        return str(await self._call("search", glob=glob))
+        return str(await self.call("search", glob=glob))
 
-    async def grep(
-        self, pattern: str, glob: str, rules: Sequence[PolicyRule]
-    ) -> AsyncIterator[MatchingFiles]:
-        while reply := await self._call("grep", pattern=pattern, glob=glob, rules=rules):
-            yield await run_sync(_masked_batch, parse_as(MatchingFiles, reply))
+    async def grep(self, pattern: str, glob: str, rules: Sequence[PolicyRule], limit: int) -> GrepResult:
+        for asked in (limit, WIDER_SEARCH * limit):
+            found = parse_as(
+                GrepResult, await self.call("grep", pattern=pattern, glob=glob, rules=rules, limit=asked)
+            )
+            with including(self.remainders):
+                lines = await run_sync(
+                    _still_matching, compiled(pattern), found.lines, abandon_on_cancel=True
+                )
+            if found.stopped_by != "limit" or len(lines) >= limit:
+                break
+        return GrepResult(lines[:limit], found.notes, "limit" if len(lines) > limit else found.stopped_by)
 
     async def image(self) -> str:
-        return str(await self._call("image"))
+        return str(await self.call("image"))
 
-    async def text(self) -> FileText:
-        known = replace(self._last)
-        id, reply = await self._call("text", known=known.id)
-        whole = parse_as(FileText, reply)
-        self._last.id, self._last.text = id, (text := known.text if id == known.id else whole.text)
-        return replace(whole, text=await run_sync(masked, text, abandon_on_cancel=True))
+    async def page(self, start: int, end: int | None, tokens: int) -> FilePage:
+        page = parse_as(FilePage, await self.call("page", start=start, end=end, tokens=tokens))
+        with including(self.remainders):
+            return replace(page, excerpt=_masked(page.excerpt))
 
     async def source(self) -> tuple[FileText | None, list[Secret]]:
-        whole, secrets = await self._call("source")
+        whole, secrets = await self.call("source")
         return parse_as(FileText, whole) if whole else None, [Secret(*each) for each in secrets]
 
     async def store(self, text: str, encoding: str, replacing: str | None) -> str:
-        return str(await self._call("store", text=text, encoding=encoding, replacing=replacing))
+        return str(await self.call("store", text=text, encoding=encoding, replacing=replacing))
 
 
-def _masked_batch(batch: MatchingFiles) -> MatchingFiles:
-    return replace(batch, texts=[NamedText(each.name, masked(each.text)) for each in batch.texts])
+def _masked(excerpt: Excerpt) -> Excerpt:
+    whole = excerpt.before + excerpt.text + excerpt.after
+    return Excerpt(*masked_parts(whole, (len(excerpt.before), len(whole) - len(excerpt.after))))
+
+
+def _still_matching(pattern: regex.Pattern[str], lines: Sequence[MatchingLine]) -> list[MatchingLine]:
+    """Drop the lines that have matched only by a secret, or they would confirm a guess."""
+    kept = []
+    for line in lines:
+        part = _masked(line.excerpt)
+        start, whole = len(part.before), part.before + part.text + part.after
+        match = part != line.excerpt and pattern.search(whole, start, timeout=SECONDS)
+        if part == line.excerpt or (match and match.start() < start + len(part.text)):
+            kept.append(replace(line, excerpt=part))
+    return kept
 
 
 class FarFiles:
-    """This keeps each file that was located until the near side has finished with it."""
+    """This keeps the files that a turn has located."""
 
     def __init__(self, files: Files) -> None:
         self._files = files
         self._located: dict[str, WorkspaceFile] = {}
-        self._searches: dict[str, AsyncIterator[MatchingFiles]] = {}
 
     async def locate(self, typed: str, purpose: Purpose) -> tuple[str, Location]:
         self._located[key := os.urandom(8).hex()] = file = await self._files.locate(typed, purpose)
         return key, file.location
 
     async def answer(self, key: str, operation: str, **arguments: Any) -> object:
-        match operation:
-            case "grep":
-                return await self._next_batch(key, **arguments)
-            case "source":
-                return await self._located[key].source()
-            case "text":
-                return await run_sync(_unless_known, await self._located.pop(key).text(), arguments["known"])
-        return await getattr(self._located.pop(key), operation)(**arguments)
-
-    async def _next_batch(
-        self, key: str, pattern: str, glob: str, rules: Sequence[Mapping[str, Any]]
-    ) -> MatchingFiles | None:
-        if file := self._located.pop(key, None):
-            self._searches[key] = file.grep(pattern, glob, [PolicyRule(**each) for each in rules])
-        if batch := await anext(search := self._searches.pop(key), None):
-            self._searches[key] = search
-        return batch
-
-
-def _unless_known(whole: FileText, known: str) -> tuple[str, FileText]:
-    """The file's digest will not do, since the same bytes give another text once a secret is learned."""
-    id = digest_of(whole.text.encode(errors="surrogatepass"))
-    return id, replace(whole, text="") if id == known else whole
+        if "rules" in arguments:
+            arguments["rules"] = [PolicyRule(**each) for each in arguments["rules"]]
+        return await getattr(self._located[key], operation)(**arguments)

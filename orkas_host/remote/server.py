@@ -13,7 +13,7 @@ from orkas_host import __version__
 from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
-from orkas_host.base.masking import masked
+from orkas_host.base.masking import collecting, masked
 from orkas_host.remote.far_turn import FarTurn
 from orkas_host.remote.peer import GREETING, PROTOCOL, Peer
 from orkas_host.safety.key_files.workspace import KeyFilesByWorkspace
@@ -29,8 +29,14 @@ class FarSide:
         self._turns: dict[str, FarTurn] = {}
         self._jobs: dict[str, Callable[[], Awaitable[str]]] = {}
         """These have been started by a call, and run once the near side has logged them."""
+        self._masked: set[str] = set()
+        """The near side gets all of these with each answer, since a job's log is read after it was masked."""
 
     async def _handle(self, method: str, parameters: dict[str, Any]) -> object:
+        with collecting(self._masked):
+            return await self._result_of(method, parameters), [*self._masked]
+
+    async def _result_of(self, method: str, parameters: dict[str, Any]) -> object:
         if method == "run_job":
             return await self._jobs.pop(parameters["key"])()
         key = parameters.pop("turn")

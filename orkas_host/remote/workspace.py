@@ -8,10 +8,12 @@ from functools import partial
 from typing import Any
 
 import anyio
+from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.masking import masked
+from orkas_host.base.masking import including, masked, remainders_of
 from orkas_host.base.paths import is_within
+from orkas_host.base.secret_table import Secret
 from orkas_host.base.typed_json import parse_as
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.pipeline import running_call
@@ -27,7 +29,7 @@ from orkas_host.engine.tools import (
     ToolResult,
 )
 from orkas_host.remote.connection import RemoteConnection
-from orkas_host.remote.files import LastText, RemoteFile
+from orkas_host.remote.files import RemoteFile
 from orkas_host.remote.peer import DisconnectedError, Peer
 from orkas_host.remote.questions import RemoteQuestions
 from orkas_host.safety.network.questions import OpenQuestions, Requester
@@ -55,7 +57,8 @@ class RemoteWorkspace:
         self._calls: set[str] = set()
         self._opened_on: Peer | None = None
         self._opening = anyio.Lock()
-        self._last_text = LastText()
+        self._masked_there: set[str] = set()
+        self._remainders: list[Secret] = []
 
     async def describe(self) -> str:
         (_, where), machine = await self._ask("describe"), self._connection.address.machine
@@ -63,7 +66,7 @@ class RemoteWorkspace:
 
     async def instructions(self, names: Sequence[str], limit: int) -> list[str]:
         _, texts = await self._ask("instructions", names=names, limit=limit)
-        return [masked(str(text)) for text in texts]
+        return [*map(self._masked, texts)]
 
     async def locate(self, typed: str, purpose: Purpose) -> WorkspaceFile:
         if purpose != "write" and self._is_saved_here(typed):
@@ -72,7 +75,7 @@ class RemoteWorkspace:
         permissions = tuple(self._permission(**each) for each in reply.pop("permissions"))
         location = parse_as(Location, reply | {"permissions": []})
         location = replace(location, resolved=self._with_address(location.resolved), permissions=permissions)
-        return RemoteFile(location, partial(self._use_file, peer, key), self._last_text)
+        return RemoteFile(location, partial(self._use_file, peer, key), self._remainders)
 
     def planner(self, signature: Signature) -> Planner:
         return partial(self._plan, signature)
@@ -101,7 +104,9 @@ class RemoteWorkspace:
 
     async def _use_file(self, peer: Peer, key: str, operation: str, **arguments: object) -> Any:
         with self._outcome_unknown_if_lost():
-            return await peer.call("use_file", turn=self._key, key=key, operation=operation, **arguments)
+            return await self._call(
+                peer, "use_file", turn=self._key, key=key, operation=operation, **arguments
+            )
 
     def _is_saved_here(self, path: str) -> bool:
         folders = (*self._local.sandbox.readable, *self._run.attachments)
@@ -122,11 +127,11 @@ class RemoteWorkspace:
         self._answer_questions_of(key)
         jobs = {"jobs": [*self._jobs.running], "next_job": self._jobs.next_id}
         with self._outcome_unknown_if_lost():
-            reply = await peer.call("execute", turn=self._key, key=key, **jobs)
+            reply = await self._call(peer, "execute", turn=self._key, key=key, **jobs)
         if reply["has_job"]:
             self._calls.remove(key)
             self._jobs.start(partial(self._run_job, peer, key))
-        return ToolResult(**reply["result"] | {"images": ()})
+        return ToolResult(**reply["result"] | {"images": (), "text": self._masked(reply["result"]["text"])})
 
     def _answer_questions_of(self, key: str) -> None:
         """A command can ask until its turn ends, or as a background job until that does."""
@@ -138,7 +143,7 @@ class RemoteWorkspace:
     async def _run_job(self, peer: Peer, key: str, _id: str) -> str:
         try:
             with self._outcome_unknown_if_lost():
-                return str(await peer.call("run_job", key=key))
+                return self._masked(await self._call(peer, "run_job", key=key))
         finally:
             del self._connection.handlers[key]
 
@@ -159,10 +164,22 @@ class RemoteWorkspace:
         for _ in range(2):
             with suppress(DisconnectedError):
                 peer = await self._open()
-                return peer, await peer.call(method, turn=self._key, **parameters)
+                return peer, await self._call(peer, method, turn=self._key, **parameters)
         raise OrkasError(
             "remote_failed", f"The connection to {self._connection.address.machine} keeps dropping."
         )
+
+    async def _call(self, peer: Peer, method: str, **parameters: object) -> Any:
+        """A value that was masked there may be part of a secret here, whose rest must not show."""
+        result, masked_there = await peer.call(method, **parameters)
+        if (values := {*parse_as(list[str], masked_there)}) != self._masked_there:
+            self._remainders[:] = await run_sync(remainders_of, values)
+            self._masked_there = values
+        return result
+
+    def _masked(self, text: object) -> str:
+        with including(self._remainders):
+            return masked(str(text))
 
     async def _open(self) -> Peer:
         async with self._opening:

@@ -266,6 +266,24 @@ async def test_a_value_of_a_key_file_is_not_edited_in_another_file(agent, machin
     assert file.read_text() == "name=marker-of-a-key-file\nA=2\n"
 
 
+async def test_a_secret_is_masked_whole_whatever_it_holds(agent, machine, file):
+    write_files(machine.workspace, {".env": "TOKEN=value-of-a-key-file"})
+    masking.register_secrets(secrets := ["marker1:value-of-a-key-file:marker2", "marker3\r\nmarker4"])
+    file.write_bytes(" and ".join(secrets).encode())
+    results = await agent.results(
+        read(file), bash("cat a.txt"), use("grep_files", pattern="and", path="a.txt")
+    )
+    assert [("[secret] and [secret]" in each.text, "marker" in each.text) for each in results] == [
+        (True, False)
+    ] * 3
+
+
+async def test_matches_inside_secrets_do_not_use_up_a_search(agent, machine):
+    masking.register_secrets([secret := "marker-file-secret"])
+    write_files(machine.workspace, {"a": f"use {secret}\n" * 300, "z": "a marker here"})
+    assert await agent.does(use("grep_files", pattern="marker")) == "z:1@0: a marker here"
+
+
 async def test_a_search_goes_on_past_large_files_and_ends_at_its_limit(agent, machine):
     write_files(machine.workspace, {f"{n}.log": "filler\n" * 100_000 + "found\n" * 50 for n in range(6)})
     *lines, note = (await agent.does(use("grep_files", pattern="found"))).splitlines()
@@ -373,4 +391,5 @@ async def test_a_rule_on_reading_holds_for_searching_too(agent, machine):
     (machine.workspace / "link").symlink_to("sub/.env")
     write_rules(machine, '[[rules]]\naction = "deny"\ntool = "read_file"\narguments = { path = ".env" }')
     assert "rule 1" in await agent.fails(read("./sub/../sub/.env"))
-    assert await agent.does(use("grep_files", pattern="COUNT")) == "b:1@0: COUNT=2"
+    found, note = (await agent.does(use("grep_files", pattern="COUNT"))).splitlines()
+    assert (found, "a rule keeps read_file from them: sub/.env" in note) == ("b:1@0: COUNT=2", True)

@@ -1,12 +1,13 @@
-"""Find the files whose masked text matches a regular expression, and the lines that do."""
+"""Find the lines of files whose masked text matches a regular expression."""
 
 import errno
 import os
 import stat
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import filterfalse, groupby, islice
+from itertools import groupby, islice, starmap
 from typing import Literal
 
 import regex
@@ -19,17 +20,18 @@ from orkas_host.base.text import one_line, pluralize
 from orkas_host.safety.key_files.workspace import current_key_files
 from orkas_host.safety.sandbox.paths import PATH_ONLY, open_without_links
 from orkas_host.safety.sandbox.spec import PathDescriptors
-from orkas_host.tools.files.interface import MatchingFiles, NamedText
+from orkas_host.tools.files.interface import Excerpt, GrepResult, MatchingLine
 from orkas_host.tools.files.listing import files_matching, new_deadline
 from orkas_host.tools.files.paths import MAX_BYTES, SandboxedPath, shown
 from orkas_host.tools.files.texts import as_read
 
-MAX_MATCHES = 200
 MAX_SKIPPED = 3
 AROUND = 150
-BATCH_CHARACTERS = 1 << 20
 
 _DOCUMENTS = tuple(documents.READERS)
+_BARRED = "since a rule keeps read_file from them"
+_UNREADABLE = f"being binary, a document or over {MAX_BYTES >> 20} MiB"
+_WITH_KEYS = "holding keys (to give one as the path asks the user)"
 
 IsBarred = Callable[[str], bool]
 """The callback returns whether a rule keeps the agent from reading a file."""
@@ -42,84 +44,68 @@ def compiled(pattern: str) -> regex.Pattern[str]:
         raise OrkasError("bad_pattern", f"`{pattern[:200]}` is no regular expression: {error}.") from error
 
 
-def matching_files(
-    target: SandboxedPath, pattern: str, glob: str, is_barred: IsBarred
-) -> Iterator[MatchingFiles]:
-    """Yield batches until they have more matches than are shown."""
-    search, texts, size, matches = _Search(target, pattern), list[NamedText](), 0, 0
-    stopped_by: Literal["", "matches", "time"] = ""
-    try:
-        for name, text, count in search.hits(glob, is_barred):
-            texts.append(NamedText(name, text))
-            size, matches = size + len(text), matches + count
-            if matches > MAX_MATCHES:
-                stopped_by = "matches"
-                break
-            if size > BATCH_CHARACTERS:
-                yield MatchingFiles(texts)
-                texts, size = [], 0
-    except TimeoutError:
-        stopped_by = "time"
-    yield MatchingFiles(texts, search.notes(), stopped_by)
-
-
-def matching_lines(pattern: regex.Pattern[str], text: str, deadline: float) -> Iterator[str]:
-    line, counted, at = 1, 0, 0
-    while at < len(text):
-        match = pattern.search(text, at, concurrent=True, timeout=max(deadline - time.monotonic(), 0.001))
-        if match is None:
-            return
-        found = match.start()
-        line, counted = line + text.count("\n", counted, found), found
-        start, end = max(text.rfind("\n", 0, found) + 1, found - AROUND), text.find("\n", found)
-        at = len(text) if end < 0 else end + 1
-        yield f"{line}@{start}: {text[start : min(at, found + AROUND)].rstrip()}"
-
-
-class _Search:
+class Grep:
     def __init__(self, target: SandboxedPath, pattern: str) -> None:
         self._target = target
         self._pattern = compiled(pattern)
         self._deadline = new_deadline()
-        self._unreadable: list[str] = []
-        self._with_keys: list[str] = []
+        self._left_out = defaultdict[str, list[str]](list)
+        """The keys are the reasons."""
 
-    def hits(self, glob: str, is_barred: IsBarred) -> Iterator[tuple[str, str, int]]:
-        """Yield the name, the text and the number of matching lines of each file that has some."""
+    def run(self, glob: str, is_barred: IsBarred, limit: int) -> GrepResult:
+        lines: list[MatchingLine] = []
+        stopped_by: Literal["", "limit", "time"] = "time"
+        with suppress(TimeoutError):
+            for line in islice(self._lines_in(self._allowed_files(glob, is_barred)), limit + 1):
+                lines.append(line)
+            stopped_by = "limit" if len(lines) > limit else ""
+        return GrepResult(lines[:limit], (*starmap(self._note, sorted(self._left_out.items())),), stopped_by)
+
+    def _allowed_files(self, glob: str, is_barred: IsBarred) -> Iterator[str]:
+        for path in files_matching(glob, self._target, self._deadline):
+            if is_barred(path):
+                self._left_out[_BARRED].append(path)
+            else:
+                yield path
+
+    def _lines_in(self, paths: Iterable[str]) -> Iterator[MatchingLine]:
         key_files, asked_for = current_key_files.get(), self._target.real
-        for path, text in _texts(files_matching(glob, self._target, self._deadline), is_barred):
+        for path, text in _texts(paths):
             if path != asked_for and key_files.is_known(path):
-                self._with_keys.append(path)
+                self._left_out[_WITH_KEYS].append(path)
             elif text is None:
-                self._unreadable.append(path)
-            elif not (count := self._count(text)):
+                self._left_out[_UNREADABLE].append(path)
+            elif not self._search(text, 0):
                 continue
             elif path == asked_for or not key_files.examine(path):
-                yield self._name(path), text, count
-            elif self._count(as_read(text)):  # A guess must tell nothing of its keys.
-                self._with_keys.append(path)
+                yield from self._matches(self._name(path), text)
+            elif self._search(as_read(text), 0):  # A guess must tell nothing of its keys.
+                self._left_out[_WITH_KEYS].append(path)
 
-    def notes(self) -> tuple[str, ...]:
-        return (
-            *self._not_searched(self._unreadable, f"being binary, a document or over {MAX_BYTES >> 20} MiB"),
-            *self._not_searched(self._with_keys, "holding keys (to give one as the path asks the user)"),
-        )
+    def _search(self, text: str, at: int) -> regex.Match[str] | None:
+        seconds = max(self._deadline - time.monotonic(), 0.001)
+        return self._pattern.search(text, at, concurrent=True, timeout=seconds) if at < len(text) else None
 
-    def _count(self, text: str) -> int:
-        return len([*islice(matching_lines(self._pattern, text, self._deadline), MAX_MATCHES + 1)])
+    def _matches(self, name: str, text: str) -> Iterator[MatchingLine]:
+        line, counted, at = 1, 0, 0
+        while match := self._search(text, at):
+            found = match.start()
+            line, counted = line + text.count("\n", counted, found), found
+            start, end = max(text.rfind("\n", 0, found) + 1, found - AROUND), text.find("\n", found)
+            at = len(text) if end < 0 else end + 1
+            yield MatchingLine(f"{name}:{line}@{start}", Excerpt.of(text, start, min(at, found + AROUND)))
 
     def _name(self, path: str) -> str:
         return masked(shown(path, self._target.spec.workspace))
 
-    def _not_searched(self, paths: list[str], why: str) -> list[str]:
+    def _note(self, why: str, paths: list[str]) -> str:
         names = [*map(self._name, paths[:MAX_SKIPPED]), *(["..."] if len(paths) > MAX_SKIPPED else [])]
-        text = f"[{pluralize(len(paths), 'file')} not searched, {why}: {', '.join(names)}]"
-        return [one_line(text)] if paths else []
+        return one_line(f"[{pluralize(len(paths), 'file')} not searched, {why}: {', '.join(names)}]")
 
 
-def _texts(paths: Iterable[str], is_barred: IsBarred) -> Iterator[tuple[str, str | None]]:
+def _texts(paths: Iterable[str]) -> Iterator[tuple[str, str | None]]:
     """Yield each file's text, or None if it has none. Each folder is opened once, and no link followed."""
-    for folder, files in groupby(filterfalse(is_barred, paths), lambda path: path.rpartition("/")[0]):
+    for folder, files in groupby(paths, lambda path: path.rpartition("/")[0]):
         with suppress(PermissionError, FileNotFoundError), PathDescriptors() as descriptors:
             handle = descriptors.keep(open_without_links(folder or "/", PATH_ONLY | os.O_DIRECTORY))
             for path in files:

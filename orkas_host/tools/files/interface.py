@@ -1,9 +1,10 @@
 """What the file tools need of a file, on this machine or on another.
 
-A text is handed over whole. The tools cut, match and edit it where all secrets are known.
+The other machine does not know this one's secrets. So a part of a text comes with what surrounds it, and
+a file is changed here.
 """
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -12,6 +13,9 @@ from orkas_host.engine.tools import Permission, ResolvedArgument
 from orkas_host.safety.permissions.rules import PolicyRule
 
 Purpose = Literal["list", "read", "write"]
+
+MARGIN = 4096
+"""A secret that a cut divides is still recognised if at most this much of it is cut off."""
 
 
 @dataclass(frozen=True)
@@ -33,18 +37,38 @@ class FileText:
 
 
 @dataclass(frozen=True)
-class NamedText:
-    name: str
+class Excerpt:
+    before: str
     text: str
+    after: str
+
+    @classmethod
+    def of(cls, whole: str, start: int, stop: int) -> "Excerpt":
+        return cls(whole[max(start - MARGIN, 0) : start], whole[start:stop], whole[stop : stop + MARGIN])
 
 
 @dataclass(frozen=True)
-class MatchingFiles:
-    texts: list[NamedText]
-    """These are masked."""
-    notes: tuple[str, ...] = ()
-    """The last batch says what was not searched."""
-    stopped_by: Literal["", "matches", "time"] = ""
+class FilePage:
+    digest: str
+    start: int
+    stop: int
+    file_length: int
+    heading: str
+    excerpt: Excerpt
+
+
+@dataclass(frozen=True)
+class MatchingLine:
+    place: str
+    excerpt: Excerpt
+
+
+@dataclass(frozen=True)
+class GrepResult:
+    lines: list[MatchingLine]
+    notes: tuple[str, ...]
+    """These say what was not searched."""
+    stopped_by: Literal["", "limit", "time"]
 
 
 class WorkspaceFile(Protocol):
@@ -58,14 +82,14 @@ class WorkspaceFile(Protocol):
     async def search(self, glob: str) -> str:
         """List the files in it that match."""
 
-    def grep(self, pattern: str, glob: str, rules: Sequence[PolicyRule]) -> AsyncIterator[MatchingFiles]:
-        """Yield the files that match, in batches, without those that `rules` keep from being read."""
+    async def grep(self, pattern: str, glob: str, rules: Sequence[PolicyRule], limit: int) -> GrepResult:
+        """Find up to `limit` lines, in the files that `rules` allow to be read."""
 
     async def image(self) -> str:
         """Return it in base64."""
 
-    async def text(self) -> FileText:
-        """Return its masked text, which is taken out of a document if it is one."""
+    async def page(self, start: int, end: int | None, tokens: int) -> FilePage:
+        """Return a part of its masked text, which is taken out of a document if it is one."""
 
     async def source(self) -> tuple[FileText | None, list[Secret]]:
         """Return its text as it is saved, if it exists, and the secrets that its machine knows in that."""

@@ -2,7 +2,7 @@
 
 import base64
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -20,11 +20,11 @@ from orkas_host.safety.permissions.rules import PolicyRule
 from orkas_host.safety.sandbox.paths import Access
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.files import listing, storing
-from orkas_host.tools.files.grep import matching_files
-from orkas_host.tools.files.interface import FileText, Location, MatchingFiles, Purpose
+from orkas_host.tools.files.grep import Grep
+from orkas_host.tools.files.interface import Excerpt, FilePage, FileText, GrepResult, Location, Purpose
 from orkas_host.tools.files.key_files import permissions_to_open
 from orkas_host.tools.files.paths import SandboxedPath, text_in
-from orkas_host.tools.files.texts import as_read, text_of_document
+from orkas_host.tools.files.texts import as_read, page_heading, page_range, text_of_document
 from orkas_host.tools.signatures import ALL_SIGNATURES, READ_FILE
 
 T = TypeVar("T")
@@ -74,18 +74,16 @@ class LocalFile:
     async def search(self, glob: str) -> str:
         return await self._looking(lambda: masked(listing.search(self._path, glob)))
 
-    async def grep(
-        self, pattern: str, glob: str, rules: Sequence[PolicyRule]
-    ) -> AsyncIterator[MatchingFiles]:
-        batches = matching_files(self._path, pattern, glob, self._is_barred_by(rules))
-        while batch := await self._looking(partial(next, batches, None)):
-            yield batch
+    async def grep(self, pattern: str, glob: str, rules: Sequence[PolicyRule], limit: int) -> GrepResult:
+        return await self._looking(
+            partial(Grep(self._path, pattern).run, glob, self._is_barred_by(rules), limit)
+        )
 
     async def image(self) -> str:
         return await run_sync(lambda: base64.b64encode(masked_bytes(self._path.read())).decode())
 
-    async def text(self) -> FileText:
-        return await run_sync(self._text, abandon_on_cancel=True)
+    async def page(self, start: int, end: int | None, tokens: int) -> FilePage:
+        return await run_sync(self._page, start, end, tokens, abandon_on_cancel=True)
 
     async def source(self) -> tuple[FileText | None, list[Secret]]:
         return await run_sync(self._source)
@@ -98,12 +96,15 @@ class LocalFile:
             raise OrkasError("no_such_file", f"There is no {self._path.typed}.")
         return await run_sync(look, abandon_on_cancel=True)
 
-    def _text(self) -> FileText:
+    def _page(self, start: int, end: int | None, tokens: int) -> FilePage:
         digest = digest_of(data := self._path.read())
         if self._path.kind in documents.READERS:
-            return FileText(digest, as_read(self._files.document_text(self._path, data, digest)), "utf-8")
-        text, encoding = text_in(data, self._path.typed)
-        return FileText(digest, as_read(text), encoding)
+            text, encoding = self._files.document_text(self._path, data, digest), "utf-8"
+        else:
+            text, encoding = text_in(data, self._path.typed)
+        page = page_range(text := as_read(text), start, end, tokens)
+        heading, excerpt = page_heading(text, page, encoding), Excerpt.of(text, page.start, page.stop)
+        return FilePage(digest, page.start, page.stop, len(text), heading, excerpt)
 
     def _source(self) -> tuple[FileText | None, list[Secret]]:
         if not os.path.lexists(self._path.real):

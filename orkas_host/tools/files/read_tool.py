@@ -5,8 +5,7 @@ from collections.abc import Awaitable, Callable
 from orkas_host.engine.events import Touched
 from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
-from orkas_host.tools.files.interface import Files
-from orkas_host.tools.files.texts import format_page, page_range
+from orkas_host.tools.files.interface import FilePage, Files
 
 PAGE_TOKENS = 10_000
 
@@ -26,17 +25,19 @@ class FileReadTool:
         async def read(_progress: ProgressCallback) -> ToolResult:
             if file.location.real.lower().endswith(_IMAGES):
                 return ToolResult("", blocks=[{"type": "image", "data": await file.image()}])
-            tokens, whole = min(PAGE_TOKENS, await self._token_limit()), await file.text()
-            page = page_range(whole.text, int(start), end and int(end), tokens)
-            self._record_read(file.location.real, whole.digest, page, len(whole.text))
-            return ToolResult(format_page(whole.text, page, whole.encoding))
+            tokens = min(PAGE_TOKENS, await self._token_limit())
+            page = await file.page(int(start), end and int(end), tokens)
+            self._record_read(file.location.real, page)
+            return ToolResult(page.heading + page.excerpt.text)
 
         return Plan(read, file.location.resolved, file.location.permissions)
 
-    def _record_read(self, real: str, digest: str, page: range, length: int) -> None:
+    def _record_read(self, real: str, page: FilePage) -> None:
         state = self._journal.state
         known = state.reads.get(real) or state.baselines.get(real)
-        unseen = known.unseen if known and known.digest == digest else 0
+        unseen = known.unseen if known and known.digest == page.digest else 0
         if unseen is not None:
             unseen = max(unseen, page.stop) if page.start <= unseen else unseen
-            self._journal.add(Touched(real, digest, "read", unseen if unseen < length else None))
+            self._journal.add(
+                Touched(real, page.digest, "read", unseen if unseen < page.file_length else None)
+            )

@@ -1,18 +1,15 @@
 """The tools `stat_file`, `search_files` and `grep_files`."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
-from itertools import islice
-
-from anyio.to_thread import run_sync
 
 from orkas_host.base.globs import rooted
 from orkas_host.base.text import one_line
 from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
 from orkas_host.safety.permissions.rules import PolicyRule
-from orkas_host.tools.files.grep import MAX_MATCHES, compiled, matching_lines
-from orkas_host.tools.files.interface import Files, NamedText, Purpose, WorkspaceFile
-from orkas_host.tools.files.listing import more_note, new_deadline, time_note
+from orkas_host.tools.files.interface import Files, Purpose, WorkspaceFile
+from orkas_host.tools.files.listing import more_note, time_note
+
+MAX_MATCHES = 200
 
 
 class FileSearchTools:
@@ -42,26 +39,11 @@ class FileSearchTools:
         return Plan(execute, file.location.resolved, file.location.permissions)
 
     async def _grep(self, file: WorkspaceFile, pattern: str, glob: str) -> str:
-        lines: list[str] = []
-        stopped_by = ""
-        async for batch in file.grep(pattern, glob, self._rules()):
-            is_whole = await run_sync(_add_lines, lines, pattern, batch.texts, abandon_on_cancel=True)
-            stopped_by = stopped_by or (batch.stopped_by if is_whole else "time")
-        shown = lines[:MAX_MATCHES]
+        found = await file.grep(pattern, glob, self._rules(), MAX_MATCHES)
+        lines = [one_line(f"{each.place}: {each.excerpt.text.rstrip()}") for each in found.lines]
         ending = {
-            "": [] if lines else ["No lines match."],
-            "matches": [more_note(len(shown))],
+            "limit": [more_note(len(lines))],
             "time": [time_note()],
+            "": [] if lines else ["No lines match."],
         }
-        return "\n".join([*shown, *ending[stopped_by], *batch.notes])
-
-
-def _add_lines(lines: list[str], pattern: str, files: Sequence[NamedText]) -> bool:
-    """Return whether the time was enough."""
-    expression, deadline = compiled(pattern), new_deadline()
-    with suppress(TimeoutError):
-        for file in files:
-            found = islice(matching_lines(expression, file.text, deadline), MAX_MATCHES)
-            lines += (one_line(f"{file.name}:{each}") for each in found)
-        return True
-    return False
+        return "\n".join([*lines, *ending[found.stopped_by], *found.notes])

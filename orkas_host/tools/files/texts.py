@@ -43,11 +43,15 @@ def page_range(text: str, start: int, end: int | None, tokens: int) -> range:
     return range(start, start + length)
 
 
-def format_page(text: str, page: range, encoding: str = "utf-8") -> str:
-    part, notes = text[page.start : page.stop], [] if encoding == "utf-8" else [f"It is read as {encoding}."]
+def format_page(text: str, page: range) -> str:
+    return page_heading(text, page, "utf-8") + text[page.start : page.stop]
+
+
+def page_heading(text: str, page: range, encoding: str) -> str:
+    notes = [] if encoding == "utf-8" else [f"It is read as {encoding}."]
     if len(page) < len(text):
         line = text.count("\n", 0, page.start) + 1
         notes.append(f"Characters {page.start} to {page.stop} of {len(text)}, from line {line}.")
     if page.stop < len(text):
         notes.append(f"To go on: start={page.stop}")
-    return f"[{' '.join(notes)}]\n{part}" if notes else part or "(The file is empty.)"
+    return f"[{' '.join(notes)}]\n" if notes else "" if text else "(The file is empty.)"
