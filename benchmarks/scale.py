@@ -173,7 +173,8 @@ async def time_all(homes: list[Home], only: str, rounds: int) -> dict[str, list[
 def rows(seconds: dict[str, list[float]]) -> Iterator[tuple[float, str]]:
     """Yield how far each step is over its target, and its line."""
     floor = statistics.mean(seconds[FLOOR][:2])
-    targets = {f"orkas {line}": 2.5 for line in listed(READS)} | {"orkas skill run hello hello.sh": 4}
+    targets = {f"orkas {line}": 2.5 for line in (*listed(READS), "sync status", "sync show skill/gone")}
+    targets["orkas skill run hello hello.sh"] = 4
     for name, (usual, large, first) in seconds.items():
         growth = MAX_LINEAR_GROWTH if LINEAR.match(name) else MAX_GROWTH
         over = max(large / usual / growth, usual / floor / targets[name] if name in targets else 0)
