@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from orkas_host.base.folders import Folders
-from orkas_host.base.masking import masked
+from orkas_host.base.masking import masked, masked_parts
 from orkas_host.base.paths import is_within, path_and_parents
-from orkas_host.base.text import up_to_last_break
+from orkas_host.base.text import MARGIN, up_to_last_break
 from orkas_host.safety.guard.repos import find_checkout
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sandbox.protected import ProtectedPaths
@@ -47,10 +47,11 @@ def _read(file: str, limit: int) -> str:
     if not os.path.isfile(file):
         return ""
     with suppress(OSError), open(file, encoding="utf-8-sig", errors="replace") as lines:
-        text, goes_on = lines.read(limit), bool(lines.read(1))
+        text = lines.read(limit + MARGIN)
         if "\0" in text:
             return "(This file is not saved as UTF-8, so it could not be read. Tell the user.)"
-        if goes_on:
-            return f"{masked(up_to_last_break(text))}\n(It goes on. Read the rest in the file.)"
+        if len(text) > limit:
+            kept, _ = masked_parts(text, [limit])
+            return f"{up_to_last_break(kept)}\n(It goes on. Read the rest in the file.)"
         return masked(text).strip()
     return "(This file could not be opened. Tell the user.)"

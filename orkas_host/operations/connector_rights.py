@@ -37,21 +37,20 @@ def rights_of(connectors: Connectors, run: Run) -> dict[str, list[ToolRights]]:
     }
     rules, grants, rights = policy.rules(), Grants(connectors.folders).all(), {}
     for summary in connectors.all():
-        granted = _granted_by_name(grants, summary.id)
+        own = [each for each in grants if each.kind == CONNECTOR and granted_connector(each) == summary.id]
         stored = stored_tool_list(connectors.folders, summary.id, summary.revision)
-        tools = stored or ToolList({name: {} for name in (*granted, UNLISTED)})
+        tools = stored or ToolList({name: {} for name in (*_named_by(own), UNLISTED)})
         if not summary.enabled:
             rights[summary.id] = [ToolRights("disabled", "", [*tools.tools])]
         elif summary.id not in listed or not policy.is_on_allow_list(CALL_CONNECTOR_TOOL.name):
             rights[summary.id] = [ToolRights("denied", "its allow-list", [*tools.tools])]
         else:
-            rights[summary.id] = _decided(policy, rules, summary, tools, granted)
+            rights[summary.id] = _decided(policy, rules, summary, tools, own)
     return rights
 
 
-def _granted_by_name(grants: Sequence[Grant], id: str) -> list[str]:
-    own = (each for each in grants if each.kind == CONNECTOR and granted_connector(each) == id)
-    return [tool for each in own for tool in (split_subject(each.subject)[1], *each.terms) if tool]
+def _named_by(grants: Sequence[Grant]) -> list[str]:
+    return [tool for each in grants if (tool := split_subject(each.subject)[1])]
 
 
 def _decided(
@@ -59,11 +58,13 @@ def _decided(
     rules: Sequence[PolicyRule],
     summary: ConnectorSummary,
     tools: ToolList,
-    granted: Sequence[str],
+    grants: Sequence[Grant],
 ) -> list[ToolRights]:
     """The policy is asked once for all tools that no rule or grant can tell apart."""
     is_about_tools = any("tool" in rule.arguments or "tool" in rule.unless for rule in rules)
-    named, alike = {*(tools.tools if is_about_tools else granted)}, defaultdict[object, list[str]](list)
+    lapsed = (tool for each in grants for tool, text in each.terms.items() if tools.terms.get(tool) != text)
+    named = {*tools.tools} if is_about_tools else {*_named_by(grants), *lapsed}
+    alike = defaultdict[object, list[str]](list)
     for tool in tools.tools:
         alike[tool if tool in named else tools.is_destructive(tool)].append(tool)
     groups: dict[tuple[Verdict, str], list[str]] = defaultdict(list)

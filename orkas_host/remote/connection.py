@@ -36,6 +36,8 @@ class RemoteConnection:
         self.address = RemoteAddress.parse(url)
         self.handlers: dict[str, Handler] = {}
         """Each answers what the far side asks for one call, by that call's key."""
+        self.masked_values: set[str] = set()
+        """The far side has masked these, on this connection or an earlier one."""
         self._tasks = tasks
         self._describe = describe
         self._peer: Peer | None = None

@@ -1,14 +1,16 @@
 """A file on the other machine: the near side's proxy for it, and the far side's answers."""
 
 import os
+import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import regex
 from anyio.to_thread import run_sync
 
-from orkas_host.base.masking import including, masked_parts
+from orkas_host.base.masking import including
 from orkas_host.base.secret_table import Secret
 from orkas_host.base.typed_json import parse_as
 from orkas_host.safety.permissions.rules import PolicyRule
@@ -24,7 +26,7 @@ from orkas_host.tools.files.interface import (
     Purpose,
     WorkspaceFile,
 )
-from orkas_host.tools.files.listing import SECONDS
+from orkas_host.tools.files.listing import new_deadline
 
 WIDER_SEARCH = 10
 """If matches inside secrets have used up the limit, the search is repeated for this many times as many."""
@@ -47,16 +49,18 @@ class RemoteFile:
 
     async def grep(self, pattern: str, glob: str, rules: Sequence[PolicyRule], limit: int) -> GrepResult:
         for asked in (limit, WIDER_SEARCH * limit):
-            found = parse_as(
-                GrepResult, await self.call("grep", pattern=pattern, glob=glob, rules=rules, limit=asked)
-            )
+            reply = await self.call("grep", pattern=pattern, glob=glob, rules=rules, limit=asked)
             with including(self.remainders):
-                lines = await run_sync(
-                    _still_matching, compiled(pattern), found.lines, abandon_on_cancel=True
+                found = await run_sync(
+                    _still_matching, pattern, parse_as(GrepResult, reply), abandon_on_cancel=True
                 )
-            if found.stopped_by != "limit" or len(lines) >= limit:
+            if found.stopped_by != "limit" or len(found.lines) >= limit:
                 break
-        return GrepResult(lines[:limit], found.notes, "limit" if len(lines) > limit else found.stopped_by)
+        return (
+            replace(found, lines=found.lines[:limit], stopped_by="limit")
+            if len(found.lines) > limit
+            else found
+        )
 
     async def image(self) -> str:
         return str(await self.call("image"))
@@ -64,7 +68,7 @@ class RemoteFile:
     async def page(self, start: int, end: int | None, tokens: int) -> FilePage:
         page = parse_as(FilePage, await self.call("page", start=start, end=end, tokens=tokens))
         with including(self.remainders):
-            return replace(page, excerpt=_masked(page.excerpt))
+            return replace(page, excerpt=page.excerpt.masked())
 
     async def source(self) -> tuple[FileText | None, list[Secret]]:
         whole, secrets = await self.call("source")
@@ -74,21 +78,23 @@ class RemoteFile:
         return str(await self.call("store", text=text, encoding=encoding, replacing=replacing))
 
 
-def _masked(excerpt: Excerpt) -> Excerpt:
-    whole = excerpt.before + excerpt.text + excerpt.after
-    return Excerpt(*masked_parts(whole, (len(excerpt.before), len(whole) - len(excerpt.after))))
-
-
-def _still_matching(pattern: regex.Pattern[str], lines: Sequence[MatchingLine]) -> list[MatchingLine]:
+def _still_matching(pattern: str, found: GrepResult) -> GrepResult:
     """Drop the lines that have matched only by a secret, or they would confirm a guess."""
-    kept = []
-    for line in lines:
-        part = _masked(line.excerpt)
-        start, whole = len(part.before), part.before + part.text + part.after
-        match = part != line.excerpt and pattern.search(whole, start, timeout=SECONDS)
-        if part == line.excerpt or (match and match.start() < start + len(part.text)):
-            kept.append(replace(line, excerpt=part))
-    return kept
+    expression, deadline, kept = compiled(pattern), new_deadline(), list[MatchingLine]()
+    with suppress(TimeoutError):
+        for line in found.lines:
+            part = line.excerpt.masked()
+            if part == line.excerpt or _has_match(expression, part, deadline):
+                kept.append(replace(line, excerpt=part))
+        return replace(found, lines=kept)
+    return replace(found, lines=kept, stopped_by="time")
+
+
+def _has_match(expression: regex.Pattern[str], part: Excerpt, deadline: float) -> bool:
+    """The match may lie further on in the line than the excerpt reaches."""
+    whole, start = part.before + part.text + part.after, len(part.before)
+    match = expression.search(whole, start, concurrent=True, timeout=max(deadline - time.monotonic(), 0.001))
+    return match is not None and "\n" not in whole[start : match.start()]
 
 
 class FarFiles:

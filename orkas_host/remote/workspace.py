@@ -36,6 +36,7 @@ from orkas_host.safety.network.questions import OpenQuestions, Requester
 from orkas_host.tools.files.interface import Location, Purpose, WorkspaceFile
 from orkas_host.tools.workspace import LocalWorkspace
 
+_NOTHING_RAN = "The connection was lost, and nothing was run."
 _STAYS_HERE = """Your file tools, your shell and its jobs work there. All other tools, such as those for \
 skills, connectors, documents and memory, work on the user's own machine and cannot see those files. \
 So do members that are external agents."""
@@ -57,7 +58,7 @@ class RemoteWorkspace:
         self._calls: set[str] = set()
         self._opened_on: Peer | None = None
         self._opening = anyio.Lock()
-        self._masked_there: set[str] = set()
+        self._masked_count = 0
         self._remainders: list[Secret] = []
 
     async def describe(self) -> str:
@@ -103,6 +104,8 @@ class RemoteWorkspace:
         return resolved | {REMOTE: ResolvedArgument((self._connection.url,))}
 
     async def _use_file(self, peer: Peer, key: str, operation: str, **arguments: object) -> Any:
+        if peer.is_closed:
+            raise OrkasError(PLAN_OUTDATED, f"{_NOTHING_RAN} The next call connects again.")
         with self._outcome_unknown_if_lost():
             return await self._call(
                 peer, "use_file", turn=self._key, key=key, operation=operation, **arguments
@@ -121,9 +124,7 @@ class RemoteWorkspace:
 
     async def _execute(self, peer: Peer, key: str, _: ProgressCallback) -> ToolResult:
         if peer.is_closed:
-            return ToolResult(
-                "The connection was lost, and nothing was run.", True, code=PLAN_OUTDATED, asks_to_repeat=True
-            )
+            return ToolResult(_NOTHING_RAN, True, code=PLAN_OUTDATED, asks_to_repeat=True)
         self._answer_questions_of(key)
         jobs = {"jobs": [*self._jobs.running], "next_job": self._jobs.next_id}
         with self._outcome_unknown_if_lost():
@@ -172,9 +173,10 @@ class RemoteWorkspace:
     async def _call(self, peer: Peer, method: str, **parameters: object) -> Any:
         """A value that was masked there may be part of a secret here, whose rest must not show."""
         result, masked_there = await peer.call(method, **parameters)
-        if (values := {*parse_as(list[str], masked_there)}) != self._masked_there:
-            self._remainders[:] = await run_sync(remainders_of, values)
-            self._masked_there = values
+        (values := self._connection.masked_values).update(parse_as(list[str], masked_there))
+        if (count := len(values)) != self._masked_count:
+            self._remainders[:] = await run_sync(remainders_of, [*values])
+            self._masked_count = count
         return result
 
     def _masked(self, text: object) -> str:

@@ -115,7 +115,9 @@ class SkillSet(Generic[T]):
     def meant_by(self, name: str, disabled: Set[str]) -> Skill[T] | None:
         """Return the usable skill that gets a name once those with these keys are the disabled ones."""
         is_withdrawn = ("skill", name) in self.withdrawn
-        skills = _assign_ids([*self._by_name.get(name, ())], disabled, is_withdrawn=is_withdrawn)
+        skills = _assign_ids(
+            sorted(self._by_name.get(name, ()), key=self._precedence), disabled, is_withdrawn=is_withdrawn
+        )
         return next(
             (each for each in skills if each.id == name and each.state == "active" and self.may_use(each)),
             None,

@@ -246,9 +246,10 @@ async def test_a_secret_in_a_file_is_neither_shown_in_halves_nor_guessed_nor_ove
 
 
 @pytest.mark.parametrize("separator", ["\n", '","'])
-async def test_no_cut_in_a_long_text_leaves_half_of_a_secret(agent, machine, file, separator):
-    masking.register_secrets([secret := "Q" * 40 + "Z" * 43])
-    file.write_text(text := separator.join([secret] * 3000 + ["the end"]))
+@pytest.mark.parametrize("length", [40, 1500])
+async def test_no_cut_in_a_long_text_leaves_half_of_a_secret(agent, machine, file, separator, length):
+    masking.register_secrets([secret := "Q" * length + "Z" * 43])
+    file.write_text(text := separator.join([secret] * (120_000 // length) + ["the end"]))
     write_files(machine.workspace, {"AGENTS.md": text})
     calls = read(file, start=3), use("grep_files", pattern="the end"), bash("cat a.txt; cat a.txt >&2")
     texts = [each.text for each in await agent.results(*calls)] + [agent.model.briefing_of("").system]
@@ -282,6 +283,17 @@ async def test_matches_inside_secrets_do_not_use_up_a_search(agent, machine):
     masking.register_secrets([secret := "marker-file-secret"])
     write_files(machine.workspace, {"a": f"use {secret}\n" * 300, "z": "a marker here"})
     assert await agent.does(use("grep_files", pattern="marker")) == "z:1@0: a marker here"
+    write_files(machine.workspace, {"a": f"{secret} {'x ' * 200}marker"})
+    assert (await agent.does(use("grep_files", pattern="marker", path="a"))).startswith("a:1@")
+
+
+async def test_a_key_that_a_search_learns_is_masked_in_its_earlier_lines(agent, machine):
+    key = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7marker"
+    block = f"-----BEGIN PRIVATE KEY-----\n{key}\n-----END PRIVATE KEY-----\n"
+    write_files(machine.workspace, {"a.log": f"PRIVATE part: {key}", "z.txt": block})
+    assert (await agent.does(use("grep_files", pattern="PRIVATE"))).startswith(
+        "a.log:1@0: PRIVATE part: [secret]"
+    )
 
 
 async def test_a_search_goes_on_past_large_files_and_ends_at_its_limit(agent, machine):

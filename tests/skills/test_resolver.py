@@ -93,10 +93,11 @@ def test_why_shows_the_winner_and_what_it_shadows(machine):
 def test_disabling_hands_the_name_down_and_enabling_takes_it_back(machine):
     machine.add_custom(twin("mine"))
     machine.install("kit", twin("theirs"))
+    machine.install("later", twin("a third"))
 
     assert "The name twin means kit:twin" in machine.orkas("skill", "disable", "twin").stdout
     assert machine.orkas("skill", "run", "twin", "who.sh").stdout == "theirs\n"
-    machine.orkas("skill", "enable", "twin")
+    assert "means" not in machine.orkas("skill", "enable", "twin").stdout
     assert machine.orkas("skill", "run", "twin", "who.sh").stdout == "mine\n"
 
 

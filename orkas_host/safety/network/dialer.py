@@ -48,12 +48,12 @@ class Dialer:
         try:
             dialed = await self._connect(destination, traffic)
         except OSError as error:
-            if self._reached.get(destination.pattern, destination.host) == destination.host:
+            if self._reached.get(str(destination), destination.host) == destination.host:
                 problem = f"{destination} could not be reached: {error.strerror or error}."
-                self._access.remark((_UNREACHED, destination.pattern), problem)
+                self._access.remark((_UNREACHED, str(destination)), problem)
             raise
-        self._reached[destination.pattern] = destination.host
-        self._access.withdraw_remark((_UNREACHED, destination.pattern))
+        self._reached[str(destination)] = destination.host
+        self._access.withdraw_remark((_UNREACHED, str(destination)))
         return dialed
 
     async def _connect(self, destination: Destination, traffic: Traffic) -> Dialed:

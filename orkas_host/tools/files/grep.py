@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby, islice, starmap
 from typing import Literal
 
@@ -51,6 +52,7 @@ class Grep:
         self._deadline = new_deadline()
         self._left_out = defaultdict[str, list[str]](list)
         """The keys are the reasons."""
+        self._has_learned_keys = False
 
     def run(self, glob: str, is_barred: IsBarred, limit: int) -> GrepResult:
         lines: list[MatchingLine] = []
@@ -59,6 +61,8 @@ class Grep:
             for line in islice(self._lines_in(self._allowed_files(glob, is_barred)), limit + 1):
                 lines.append(line)
             stopped_by = "limit" if len(lines) > limit else ""
+        if self._has_learned_keys:  # They may be in the lines that were found before.
+            lines = [replace(each, excerpt=each.excerpt.masked()) for each in lines]
         return GrepResult(lines[:limit], (*starmap(self._note, sorted(self._left_out.items())),), stopped_by)
 
     def _allowed_files(self, glob: str, is_barred: IsBarred) -> Iterator[str]:
@@ -79,8 +83,10 @@ class Grep:
                 continue
             elif path == asked_for or not key_files.examine(path):
                 yield from self._matches(self._name(path), text)
-            elif self._search(as_read(text), 0):  # A guess must tell nothing of its keys.
-                self._left_out[_WITH_KEYS].append(path)
+            else:
+                self._has_learned_keys = True
+                if self._search(as_read(text), 0):  # A guess must tell nothing of its keys.
+                    self._left_out[_WITH_KEYS].append(path)
 
     def _search(self, text: str, at: int) -> regex.Match[str] | None:
         seconds = max(self._deadline - time.monotonic(), 0.001)

@@ -8,14 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from orkas_host.base.masking import masked_parts
 from orkas_host.base.secret_table import Secret
+from orkas_host.base.text import MARGIN
 from orkas_host.engine.tools import Permission, ResolvedArgument
 from orkas_host.safety.permissions.rules import PolicyRule
 
 Purpose = Literal["list", "read", "write"]
-
-MARGIN = 4096
-"""A secret that a cut divides is still recognised if at most this much of it is cut off."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,10 @@ class Excerpt:
     @classmethod
     def of(cls, whole: str, start: int, stop: int) -> "Excerpt":
         return cls(whole[max(start - MARGIN, 0) : start], whole[start:stop], whole[stop : stop + MARGIN])
+
+    def masked(self) -> "Excerpt":
+        whole = self.before + self.text + self.after
+        return Excerpt(*masked_parts(whole, (len(self.before), len(whole) - len(self.after))))
 
 
 @dataclass(frozen=True)

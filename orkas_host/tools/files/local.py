@@ -3,7 +3,6 @@
 import base64
 import os
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TypeVar
 
 from anyio.to_thread import run_sync
@@ -76,7 +75,7 @@ class LocalFile:
 
     async def grep(self, pattern: str, glob: str, rules: Sequence[PolicyRule], limit: int) -> GrepResult:
         return await self._looking(
-            partial(Grep(self._path, pattern).run, glob, self._is_barred_by(rules), limit)
+            lambda: Grep(self._path, pattern).run(glob, self._is_barred_by(rules), limit)
         )
 
     async def image(self) -> str:

@@ -42,7 +42,7 @@ class FileSearchTools:
         found = await file.grep(pattern, glob, self._rules(), MAX_MATCHES)
         lines = [one_line(f"{each.place}: {each.excerpt.text.rstrip()}") for each in found.lines]
         ending = {
-            "limit": [more_note(len(lines))],
+            "limit": [more_note(len(lines)) if lines else "[The search has ended early. Narrow it.]"],
             "time": [time_note()],
             "": [] if lines else ["No lines match."],
         }

@@ -73,7 +73,7 @@ def info(name: str) -> Report:
 def exec_command(name: str, command: tuple[str, ...]) -> None:
     """Run COMMAND with a package's Python and Node dependencies. It is confined if an agent starts it.
 
-    With NAME as PACKAGE:SKILL, it has the dependencies of that skill.
+    For the dependencies of one skill, give PACKAGE:SKILL. Agents call run_shell for that.
 
     \b
     Example: orkas pkg exec anthropics-skills:pdf -- python make_report.py
