@@ -93,12 +93,18 @@ def test_why_shows_the_winner_and_what_it_shadows(machine):
 def test_disabling_hands_the_name_down_and_enabling_takes_it_back(machine):
     machine.add_custom(twin("mine"))
     machine.install("kit", twin("theirs"))
-    machine.install("later", twin("a third"))
 
     assert "The name twin means kit:twin" in machine.orkas("skill", "disable", "twin").stdout
     assert machine.orkas("skill", "run", "twin", "who.sh").stdout == "theirs\n"
-    assert "means" not in machine.orkas("skill", "enable", "twin").stdout
+    machine.orkas("skill", "enable", "twin")
     assert machine.orkas("skill", "run", "twin", "who.sh").stdout == "mine\n"
+
+
+def test_enabling_names_no_other_skill_once_it_has_taken_the_name_back(machine):
+    machine.add_custom(twin("mine"))
+    write_files(machine.home / ".claude/skills", {"a/SKILL.md": skill("twin"), **twin("theirs")})
+    assert "The name twin means global" in machine.orkas("skill", "disable", "twin").stdout
+    assert machine.orkas("skill", "enable", "twin").stdout == "Enabled custom:twin.\n"
 
 
 def test_a_later_package_never_takes_a_name(machine):
