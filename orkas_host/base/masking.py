@@ -47,7 +47,7 @@ def for_workspace(source: TableSource | None) -> AbstractContextManager[None]:
     return _with_sources((source,) if source else ())
 
 
-def including(secrets: Iterable[Secret]) -> AbstractContextManager[None]:
+def also_masking(secrets: Iterable[Secret]) -> AbstractContextManager[None]:
     """Mask these on top of all that are masked now, in the same way."""
     table = SecretTable(secrets)
     return _with_sources((*_sources.get(), lambda: table))
@@ -86,7 +86,7 @@ def masked_parts(text: str, cuts: Sequence[int]) -> list[str]:
 
 
 @contextmanager
-def collecting(values: set[str]) -> Iterator[None]:
+def collect_masked_values(values: set[str]) -> Iterator[None]:
     """Add each value that is masked in this task, or in the tasks and threads that it starts, to a set."""
     token = _collected.set(values)
     try:

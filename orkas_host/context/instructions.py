@@ -7,7 +7,7 @@ from contextlib import suppress
 from orkas_host.base.folders import Folders
 from orkas_host.base.masking import masked, masked_parts
 from orkas_host.base.paths import is_within, path_and_parents
-from orkas_host.base.text import MARGIN, up_to_last_break
+from orkas_host.base.text import CUT_MARGIN, up_to_last_break
 from orkas_host.safety.guard.repos import find_checkout
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sandbox.protected import ProtectedPaths
@@ -47,7 +47,7 @@ def _read(file: str, limit: int) -> str:
     if not os.path.isfile(file):
         return ""
     with suppress(OSError), open(file, encoding="utf-8-sig", errors="replace") as lines:
-        text = lines.read(limit + MARGIN)
+        text = lines.read(limit + CUT_MARGIN)
         if "\0" in text:
             return "(This file is not saved as UTF-8, so it could not be read. Tell the user.)"
         if len(text) > limit:

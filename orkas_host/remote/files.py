@@ -1,8 +1,7 @@
 """A file on the other machine: the near side's proxy for it, and the far side's answers."""
 
 import os
-import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,21 +9,21 @@ from typing import Any
 import regex
 from anyio.to_thread import run_sync
 
-from orkas_host.base.masking import including
+from orkas_host.base.masking import also_masking
 from orkas_host.base.secret_table import Secret
 from orkas_host.base.typed_json import parse_as
 from orkas_host.safety.permissions.rules import PolicyRule
-from orkas_host.tools.files.grep import compiled
+from orkas_host.tools.files.grep import compile_pattern, search_until
 from orkas_host.tools.files.interface import (
-    Excerpt,
+    FileExcerpt,
+    FileLocation,
     FilePage,
-    Files,
     FileText,
     GrepResult,
-    Location,
     MatchingLine,
     Purpose,
     WorkspaceFile,
+    WorkspaceFiles,
 )
 from orkas_host.tools.files.listing import new_deadline
 
@@ -36,9 +35,9 @@ WIDER_SEARCH = 10
 class RemoteFile:
     """The far side has masked its own secrets in what it sends. This masks those of this machine."""
 
-    location: Location
+    location: FileLocation
     call: Callable[..., Awaitable[Any]]
-    remainders: Sequence[Secret]
+    remainders: Set[Secret]
     """Each `call` keeps these up to date. See `masking.remainders_of`."""
 
     async def stat(self) -> str:
@@ -50,7 +49,7 @@ class RemoteFile:
     async def grep(self, pattern: str, glob: str, rules: Sequence[PolicyRule], limit: int) -> GrepResult:
         for asked in (limit, WIDER_SEARCH * limit):
             reply = await self.call("grep", pattern=pattern, glob=glob, rules=rules, limit=asked)
-            with including(self.remainders):
+            with also_masking(self.remainders):
                 found = await run_sync(
                     _still_matching, pattern, parse_as(GrepResult, reply), abandon_on_cancel=True
                 )
@@ -67,11 +66,11 @@ class RemoteFile:
 
     async def page(self, start: int, end: int | None, tokens: int) -> FilePage:
         page = parse_as(FilePage, await self.call("page", start=start, end=end, tokens=tokens))
-        with including(self.remainders):
+        with also_masking(self.remainders):
             return replace(page, excerpt=page.excerpt.masked())
 
-    async def source(self) -> tuple[FileText | None, list[Secret]]:
-        whole, secrets = await self.call("source")
+    async def raw_text(self) -> tuple[FileText | None, list[Secret]]:
+        whole, secrets = await self.call("raw_text")
         return parse_as(FileText, whole) if whole else None, [Secret(*each) for each in secrets]
 
     async def store(self, text: str, encoding: str, replacing: str | None) -> str:
@@ -80,7 +79,7 @@ class RemoteFile:
 
 def _still_matching(pattern: str, found: GrepResult) -> GrepResult:
     """Drop the lines that have matched only by a secret, or they would confirm a guess."""
-    expression, deadline, kept = compiled(pattern), new_deadline(), list[MatchingLine]()
+    expression, deadline, kept = compile_pattern(pattern), new_deadline(), list[MatchingLine]()
     with suppress(TimeoutError):
         for line in found.lines:
             part = line.excerpt.masked()
@@ -90,21 +89,21 @@ def _still_matching(pattern: str, found: GrepResult) -> GrepResult:
     return replace(found, lines=kept, stopped_by="time")
 
 
-def _has_match(expression: regex.Pattern[str], part: Excerpt, deadline: float) -> bool:
+def _has_match(expression: regex.Pattern[str], part: FileExcerpt, deadline: float) -> bool:
     """The match may lie further on in the line than the excerpt reaches."""
     whole, start = part.before + part.text + part.after, len(part.before)
-    match = expression.search(whole, start, concurrent=True, timeout=max(deadline - time.monotonic(), 0.001))
+    match = search_until(deadline, expression, whole, start)
     return match is not None and "\n" not in whole[start : match.start()]
 
 
 class FarFiles:
     """This keeps the files that a turn has located."""
 
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: WorkspaceFiles) -> None:
         self._files = files
         self._located: dict[str, WorkspaceFile] = {}
 
-    async def locate(self, typed: str, purpose: Purpose) -> tuple[str, Location]:
+    async def locate(self, typed: str, purpose: Purpose) -> tuple[str, FileLocation]:
         self._located[key := os.urandom(8).hex()] = file = await self._files.locate(typed, purpose)
         return key, file.location
 

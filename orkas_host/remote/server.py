@@ -13,7 +13,7 @@ from orkas_host import __version__
 from orkas_host.base.diagnostics import write_diagnostic
 from orkas_host.base.errors import OrkasError, describe_error
 from orkas_host.base.folders import Folders
-from orkas_host.base.masking import collecting, masked
+from orkas_host.base.masking import collect_masked_values, masked
 from orkas_host.remote.far_turn import FarTurn
 from orkas_host.remote.peer import GREETING, PROTOCOL, Peer
 from orkas_host.safety.key_files.workspace import KeyFilesByWorkspace
@@ -33,7 +33,7 @@ class FarSide:
         """The near side gets all of these with each answer, since a job's log is read after it was masked."""
 
     async def _handle(self, method: str, parameters: dict[str, Any]) -> object:
-        with collecting(self._masked):
+        with collect_masked_values(self._masked):
             return await self._result_of(method, parameters), [*self._masked]
 
     async def _result_of(self, method: str, parameters: dict[str, Any]) -> object:

@@ -11,7 +11,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.masking import including, masked, remainders_of
+from orkas_host.base.masking import also_masking, masked, remainders_of
 from orkas_host.base.paths import is_within
 from orkas_host.base.secret_table import Secret
 from orkas_host.base.typed_json import parse_as
@@ -33,7 +33,7 @@ from orkas_host.remote.files import RemoteFile
 from orkas_host.remote.peer import DisconnectedError, Peer
 from orkas_host.remote.questions import RemoteQuestions
 from orkas_host.safety.network.questions import OpenQuestions, Requester
-from orkas_host.tools.files.interface import Location, Purpose, WorkspaceFile
+from orkas_host.tools.files.interface import FileLocation, Purpose, WorkspaceFile
 from orkas_host.tools.workspace import LocalWorkspace
 
 _NOTHING_RAN = "The connection was lost, and nothing was run."
@@ -59,7 +59,8 @@ class RemoteWorkspace:
         self._opened_on: Peer | None = None
         self._opening = anyio.Lock()
         self._masked_count = 0
-        self._remainders: list[Secret] = []
+        self._remainders: set[Secret] = set()
+        """This only grows, so that a slower call cannot undo what another has just learned."""
 
     async def describe(self) -> str:
         (_, where), machine = await self._ask("describe"), self._connection.address.machine
@@ -74,7 +75,7 @@ class RemoteWorkspace:
             return await self._local.locate(typed, purpose)
         peer, (key, reply) = await self._ask("locate", typed=typed, purpose=purpose)
         permissions = tuple(self._permission(**each) for each in reply.pop("permissions"))
-        location = parse_as(Location, reply | {"permissions": []})
+        location = parse_as(FileLocation, reply | {"permissions": []})
         location = replace(location, resolved=self._with_address(location.resolved), permissions=permissions)
         return RemoteFile(location, partial(self._use_file, peer, key), self._remainders)
 
@@ -175,12 +176,12 @@ class RemoteWorkspace:
         result, masked_there = await peer.call(method, **parameters)
         (values := self._connection.masked_values).update(parse_as(list[str], masked_there))
         if (count := len(values)) != self._masked_count:
-            self._remainders[:] = await run_sync(remainders_of, [*values])
+            self._remainders.update(await run_sync(remainders_of, [*values]))
             self._masked_count = count
         return result
 
     def _masked(self, text: object) -> str:
-        with including(self._remainders):
+        with also_masking(self._remainders):
             return masked(str(text))
 
     async def _open(self) -> Peer:

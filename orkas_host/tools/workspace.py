@@ -9,14 +9,14 @@ from orkas_host.engine.tools import Planner, Signature
 from orkas_host.tools import signatures as names
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.execution.executor import Executor
-from orkas_host.tools.files.interface import Files
+from orkas_host.tools.files.interface import WorkspaceFiles
 from orkas_host.tools.files.local import LocalFiles
 from orkas_host.tools.shell import Shell
 
 SHELL_AND_JOB_TOOLS = (names.BASH, names.STOP_JOB)
 
 
-class AgentWorkspace(Files, Protocol):
+class AgentWorkspace(WorkspaceFiles, Protocol):
     """An instance serves one turn of one agent."""
 
     def planner(self, signature: Signature) -> Planner:

@@ -7,9 +7,6 @@ from pathlib import Path
 from orkas_host.base.command_forwarding import refuse_if_forwarded
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.folders import Folders
-from orkas_host.dependencies.messages import command_to_prepare
-from orkas_host.dependencies.status import SkillStatus
-from orkas_host.packages.library import Library
 from orkas_host.packages.registry import Registry
 from orkas_host.packages.secrets import PackageSecrets
 from orkas_host.projects.project import Project
@@ -40,6 +37,10 @@ def _variables_of_package(folders: Folders, name: str) -> dict[str, str]:
 
 
 def _variables_of_skill(folders: Folders, name: str) -> dict[str, str]:
+    from orkas_host.dependencies.messages import command_to_prepare  # Slow to import.
+    from orkas_host.dependencies.status import SkillStatus
+    from orkas_host.packages.library import Library
+
     status = SkillStatus(folders, Library(folders, os.environ).for_user().get(name))
     if not ((runtime := status.runtime) and (runtime.environment or runtime.skill_environment)):
         advice = f"Install them: {command_to_prepare(status.skill)}"

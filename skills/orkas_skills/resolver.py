@@ -99,13 +99,19 @@ class SkillSet(Generic[T]):
             self._set_namesakes(name, [*kept, *added[name]])
 
     def _set_namesakes(self, name: str, namesakes: list[SkillLocation[T]]) -> None:
-        if len(namesakes) > 1:
-            namesakes.sort(key=self._precedence)
-        skills = _assign_ids(namesakes, self._disabled, is_withdrawn=("skill", name) in self.withdrawn)
+        skills = self._with_ids(name, namesakes, self._disabled)
         self._by_name |= {name: skills} if skills else {}
         self.by_folder.update((skill.identity, skill) for skill in skills)
         _splice(self.everything, name, skills)
-        _splice(self.listed, name, [each for each in skills if each.state == "active" and self.may_use(each)])
+        _splice(self.listed, name, [*filter(self._is_listed, skills)])
+
+    def _with_ids(self, name: str, namesakes: list[SkillLocation[T]], disabled: Set[str]) -> list[Skill[T]]:
+        if len(namesakes) > 1:
+            namesakes.sort(key=self._precedence)
+        return _assign_ids(namesakes, disabled, is_withdrawn=("skill", name) in self.withdrawn)
+
+    def _is_listed(self, skill: Skill[T]) -> bool:
+        return skill.state == "active" and self.may_use(skill)
 
     def _precedence(self, location: SkillLocation[T]) -> tuple[object, ...]:
         """A skill keeps its name, whichever tier has a slash command or a subagent of that name."""
@@ -114,14 +120,8 @@ class SkillSet(Generic[T]):
 
     def meant_by(self, name: str, disabled: Set[str]) -> Skill[T] | None:
         """Return the usable skill that gets a name once those with these keys are the disabled ones."""
-        is_withdrawn = ("skill", name) in self.withdrawn
-        skills = _assign_ids(
-            sorted(self._by_name.get(name, ()), key=self._precedence), disabled, is_withdrawn=is_withdrawn
-        )
-        return next(
-            (each for each in skills if each.id == name and each.state == "active" and self.may_use(each)),
-            None,
-        )
+        skills = self._with_ids(name, [*self._by_name.get(name, ())], disabled)
+        return next((each for each in skills if each.id == name and self._is_listed(each)), None)
 
     def may_use(self, skill: Skill[T]) -> bool:
         if self.audience == "agents" and skill.manifest.user_only and skill.key not in self.invoked:

@@ -21,7 +21,7 @@ from orkas_host.base.text import one_line, pluralize
 from orkas_host.safety.key_files.workspace import current_key_files
 from orkas_host.safety.sandbox.paths import PATH_ONLY, open_without_links
 from orkas_host.safety.sandbox.spec import PathDescriptors
-from orkas_host.tools.files.interface import Excerpt, GrepResult, MatchingLine
+from orkas_host.tools.files.interface import FileExcerpt, GrepResult, MatchingLine
 from orkas_host.tools.files.listing import files_matching, new_deadline
 from orkas_host.tools.files.paths import MAX_BYTES, SandboxedPath, shown
 from orkas_host.tools.files.texts import as_read
@@ -38,17 +38,22 @@ IsBarred = Callable[[str], bool]
 """The callback returns whether a rule keeps the agent from reading a file."""
 
 
-def compiled(pattern: str) -> regex.Pattern[str]:
+def compile_pattern(pattern: str) -> regex.Pattern[str]:
     try:
         return regex.compile(pattern, regex.MULTILINE)
     except (regex.error, RecursionError, OverflowError) as error:
         raise OrkasError("bad_pattern", f"`{pattern[:200]}` is no regular expression: {error}.") from error
 
 
+def search_until(deadline: float, pattern: regex.Pattern[str], text: str, at: int) -> regex.Match[str] | None:
+    """Raise `TimeoutError` at the deadline. Other threads go on meanwhile."""
+    return pattern.search(text, at, concurrent=True, timeout=max(deadline - time.monotonic(), 0.001))
+
+
 class Grep:
     def __init__(self, target: SandboxedPath, pattern: str) -> None:
         self._target = target
-        self._pattern = compiled(pattern)
+        self._pattern = compile_pattern(pattern)
         self._deadline = new_deadline()
         self._left_out = defaultdict[str, list[str]](list)
         """The keys are the reasons."""
@@ -89,8 +94,7 @@ class Grep:
                     self._left_out[_WITH_KEYS].append(path)
 
     def _search(self, text: str, at: int) -> regex.Match[str] | None:
-        seconds = max(self._deadline - time.monotonic(), 0.001)
-        return self._pattern.search(text, at, concurrent=True, timeout=seconds) if at < len(text) else None
+        return search_until(self._deadline, self._pattern, text, at) if at < len(text) else None
 
     def _matches(self, name: str, text: str) -> Iterator[MatchingLine]:
         line, counted, at = 1, 0, 0
@@ -99,7 +103,7 @@ class Grep:
             line, counted = line + text.count("\n", counted, found), found
             start, end = max(text.rfind("\n", 0, found) + 1, found - AROUND), text.find("\n", found)
             at = len(text) if end < 0 else end + 1
-            yield MatchingLine(f"{name}:{line}@{start}", Excerpt.of(text, start, min(at, found + AROUND)))
+            yield MatchingLine(f"{name}:{line}@{start}", FileExcerpt.of(text, start, min(at, found + AROUND)))
 
     def _name(self, path: str) -> str:
         return masked(shown(path, self._target.spec.workspace))

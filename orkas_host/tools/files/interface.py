@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 
 from orkas_host.base.masking import masked_parts
 from orkas_host.base.secret_table import Secret
-from orkas_host.base.text import MARGIN
+from orkas_host.base.text import CUT_MARGIN
 from orkas_host.engine.tools import Permission, ResolvedArgument
 from orkas_host.safety.permissions.rules import PolicyRule
 
@@ -18,7 +18,7 @@ Purpose = Literal["list", "read", "write"]
 
 
 @dataclass(frozen=True)
-class Location:
+class FileLocation:
     typed: str
     real: str
     shown: str
@@ -36,18 +36,20 @@ class FileText:
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class FileExcerpt:
     before: str
     text: str
     after: str
 
     @classmethod
-    def of(cls, whole: str, start: int, stop: int) -> "Excerpt":
-        return cls(whole[max(start - MARGIN, 0) : start], whole[start:stop], whole[stop : stop + MARGIN])
+    def of(cls, whole: str, start: int, stop: int) -> "FileExcerpt":
+        return cls(
+            whole[max(start - CUT_MARGIN, 0) : start], whole[start:stop], whole[stop : stop + CUT_MARGIN]
+        )
 
-    def masked(self) -> "Excerpt":
+    def masked(self) -> "FileExcerpt":
         whole = self.before + self.text + self.after
-        return Excerpt(*masked_parts(whole, (len(self.before), len(whole) - len(self.after))))
+        return FileExcerpt(*masked_parts(whole, (len(self.before), len(whole) - len(self.after))))
 
 
 @dataclass(frozen=True)
@@ -57,13 +59,13 @@ class FilePage:
     stop: int
     file_length: int
     heading: str
-    excerpt: Excerpt
+    excerpt: FileExcerpt
 
 
 @dataclass(frozen=True)
 class MatchingLine:
     place: str
-    excerpt: Excerpt
+    excerpt: FileExcerpt
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class GrepResult:
 class WorkspaceFile(Protocol):
     """This is a file or a folder that the agent may use for the purpose that it was located for."""
 
-    location: Location
+    location: FileLocation
 
     async def stat(self) -> str:
         """Describe it, with a folder's entries."""
@@ -94,13 +96,13 @@ class WorkspaceFile(Protocol):
     async def page(self, start: int, end: int | None, tokens: int) -> FilePage:
         """Return a part of its masked text, which is taken out of a document if it is one."""
 
-    async def source(self) -> tuple[FileText | None, list[Secret]]:
+    async def raw_text(self) -> tuple[FileText | None, list[Secret]]:
         """Return its text as it is saved, if it exists, and the secrets that its machine knows in that."""
 
     async def store(self, text: str, encoding: str, replacing: str | None) -> str:
         """Save a text if the file still has the digest `replacing`, and return the new digest."""
 
 
-class Files(Protocol):
+class WorkspaceFiles(Protocol):
     async def locate(self, typed: str, purpose: Purpose) -> WorkspaceFile:
         """Raise an error if the sandbox does not allow that."""

@@ -20,7 +20,14 @@ from orkas_host.safety.sandbox.paths import Access
 from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.files import listing, storing
 from orkas_host.tools.files.grep import Grep
-from orkas_host.tools.files.interface import Excerpt, FilePage, FileText, GrepResult, Location, Purpose
+from orkas_host.tools.files.interface import (
+    FileExcerpt,
+    FileLocation,
+    FilePage,
+    FileText,
+    GrepResult,
+    Purpose,
+)
 from orkas_host.tools.files.key_files import permissions_to_open
 from orkas_host.tools.files.paths import SandboxedPath, text_in
 from orkas_host.tools.files.texts import as_read, page_heading, page_range, text_of_document
@@ -44,7 +51,9 @@ class LocalFiles:
         permissions = permissions_to_open(path) if purpose == "read" else ()
         is_temporary, resolved = is_within(path.real, path.spec.temp), {"path": path.resolved}
         return LocalFile(
-            self, path, Location(typed, path.real, masked(path.shown), is_temporary, resolved, permissions)
+            self,
+            path,
+            FileLocation(typed, path.real, masked(path.shown), is_temporary, resolved, permissions),
         )
 
     def document_text(self, path: SandboxedPath, data: bytes, digest: str) -> str:
@@ -62,19 +71,19 @@ class LocalFiles:
 
 
 class LocalFile:
-    def __init__(self, files: LocalFiles, path: SandboxedPath, location: Location) -> None:
+    def __init__(self, files: LocalFiles, path: SandboxedPath, location: FileLocation) -> None:
         self.location = location
         self._files = files
         self._path = path
 
     async def stat(self) -> str:
-        return await self._looking(lambda: masked(listing.describe(self._path)))
+        return await self._run_if_exists(lambda: masked(listing.describe(self._path)))
 
     async def search(self, glob: str) -> str:
-        return await self._looking(lambda: masked(listing.search(self._path, glob)))
+        return await self._run_if_exists(lambda: masked(listing.search(self._path, glob)))
 
     async def grep(self, pattern: str, glob: str, rules: Sequence[PolicyRule], limit: int) -> GrepResult:
-        return await self._looking(
+        return await self._run_if_exists(
             lambda: Grep(self._path, pattern).run(glob, self._is_barred_by(rules), limit)
         )
 
@@ -84,13 +93,13 @@ class LocalFile:
     async def page(self, start: int, end: int | None, tokens: int) -> FilePage:
         return await run_sync(self._page, start, end, tokens, abandon_on_cancel=True)
 
-    async def source(self) -> tuple[FileText | None, list[Secret]]:
-        return await run_sync(self._source)
+    async def raw_text(self) -> tuple[FileText | None, list[Secret]]:
+        return await run_sync(self._raw_text)
 
     async def store(self, text: str, encoding: str, replacing: str | None) -> str:
         return await run_sync(storing.store, self._path, text, encoding, replacing)
 
-    async def _looking(self, look: Callable[[], T]) -> T:
+    async def _run_if_exists(self, look: Callable[[], T]) -> T:
         if not os.path.exists(self._path.real):
             raise OrkasError("no_such_file", f"There is no {self._path.typed}.")
         return await run_sync(look, abandon_on_cancel=True)
@@ -102,10 +111,10 @@ class LocalFile:
         else:
             text, encoding = text_in(data, self._path.typed)
         page = page_range(text := as_read(text), start, end, tokens)
-        heading, excerpt = page_heading(text, page, encoding), Excerpt.of(text, page.start, page.stop)
+        heading, excerpt = page_heading(text, page, encoding), FileExcerpt.of(text, page.start, page.stop)
         return FilePage(digest, page.start, page.stop, len(text), heading, excerpt)
 
-    def _source(self) -> tuple[FileText | None, list[Secret]]:
+    def _raw_text(self) -> tuple[FileText | None, list[Secret]]:
         if not os.path.lexists(self._path.real):
             return None, []
         text, encoding = text_in(data := self._path.read(), self._path.typed)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from orkas_host.engine.events import Touched
 from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
-from orkas_host.tools.files.interface import FilePage, Files
+from orkas_host.tools.files.interface import FilePage, WorkspaceFiles
 
 PAGE_TOKENS = 10_000
 
@@ -13,7 +13,9 @@ _IMAGES = (".gif", ".jpeg", ".jpg", ".png", ".webp")
 
 
 class FileReadTool:
-    def __init__(self, files: Files, journal: Journal, token_limit: Callable[[], Awaitable[int]]) -> None:
+    def __init__(
+        self, files: WorkspaceFiles, journal: Journal, token_limit: Callable[[], Awaitable[int]]
+    ) -> None:
         """`token_limit` gives the tokens that a result may have now."""
         self._files = files
         self._journal = journal

@@ -6,14 +6,14 @@ from orkas_host.base.globs import rooted
 from orkas_host.base.text import one_line
 from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
 from orkas_host.safety.permissions.rules import PolicyRule
-from orkas_host.tools.files.interface import Files, Purpose, WorkspaceFile
+from orkas_host.tools.files.interface import Purpose, WorkspaceFile, WorkspaceFiles
 from orkas_host.tools.files.listing import more_note, time_note
 
 MAX_MATCHES = 200
 
 
 class FileSearchTools:
-    def __init__(self, files: Files, rules: Callable[[], Sequence[PolicyRule]]) -> None:
+    def __init__(self, files: WorkspaceFiles, rules: Callable[[], Sequence[PolicyRule]]) -> None:
         self._files = files
         self._rules = rules
 

@@ -12,7 +12,7 @@ from orkas_host.engine.events import Touched
 from orkas_host.engine.state import Journal
 from orkas_host.engine.tools import Plan, ProgressCallback, ToolResult
 from orkas_host.tools.files.edits import edited, replaced
-from orkas_host.tools.files.interface import Files, FileText, WorkspaceFile
+from orkas_host.tools.files.interface import FileText, WorkspaceFile, WorkspaceFiles
 from orkas_host.tools.files.storing import stale_error
 
 Change = Callable[[str | None], tuple[str, str]]
@@ -22,7 +22,7 @@ _OWN_TEMP = "Your /tmp is that folder, and not the user's. What they should keep
 
 
 class FileWriteTools:
-    def __init__(self, files: Files, journal: Journal) -> None:
+    def __init__(self, files: WorkspaceFiles, journal: Journal) -> None:
         self._files = files
         self._journal = journal
 
@@ -51,10 +51,10 @@ async def _change(
     file: WorkspaceFile, known: Touched | None, change: Change, is_whole: bool
 ) -> tuple[str, str]:
     """Return the file's new digest and a report."""
-    old, secrets = await file.source()
+    old, secrets = await file.raw_text()
     if old and old.text:
         _check_changeable(file.location.typed, old, known, is_whole)
-    with masking.including(secrets):
+    with masking.also_masking(secrets):
         text, report = await run_sync(change, old.text if old else None)
     return await file.store(text, old.encoding if old else "utf-8", old.digest if old else None), report
 
