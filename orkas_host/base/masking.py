@@ -5,7 +5,7 @@ The vault's secrets are masked everywhere. A workspace's are masked only in the 
 
 import codecs
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from itertools import pairwise
@@ -76,12 +76,14 @@ def masked(text: str) -> str:
     return _replaced(text, spans, 0, len(text)) if spans else text
 
 
-def masked_parts(text: str, cuts: Sequence[int]) -> list[str]:
-    """Cut a text at these places. A secret that a cut divides is masked on both sides."""
+def masked_parts(text: str, start: int, stop: int) -> list[str]:
+    """Cut a text in three. A secret that a cut divides is masked in the middle part."""
     spans = secret_spans(text)
+    start = next((first for first, last in spans if first < start < last), start)
+    stop = next((last for first, last in spans if first < stop < last), stop)
     return [
-        _replaced(text, [span for span in spans if span[0] < stop and span[1] > start], start, stop)
-        for start, stop in pairwise((0, *cuts, len(text)))
+        _replaced(text, [span for span in spans if at <= span[0] < end], at, end)
+        for at, end in pairwise((0, start, stop, len(text)))
     ]
 
 

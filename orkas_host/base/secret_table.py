@@ -15,6 +15,8 @@ MIN_TOKEN_LENGTH = 4
 """A shorter one would turn up by chance even as a word or a number of its own."""
 MAX_CONTEXT = 300
 """A value's name is looked for in this many characters before it."""
+CUT_MARGIN = 4096
+"""This much is looked at beside a cut, for a secret that the cut may divide."""
 
 Span = tuple[int, int]
 
@@ -123,4 +125,10 @@ def _spellings(secret: Secret) -> frozenset[str]:
     spellings += [json.dumps(value, ensure_ascii=escaping)[1:-1] for escaping in (True, False)]
     lines = map(str.strip, value.splitlines())
     spellings += [line for line in lines if len(line) >= _MIN_LINE and not line.startswith("-----")]
-    return frozenset(each for each in spellings if len(each) >= shortest)
+    return frozenset(piece for each in spellings if len(each) >= shortest for piece in _with_pieces(each))
+
+
+def _with_pieces(spelling: str) -> list[str]:
+    """A long secret is also known in pieces, each of which fits in the margin beside a cut."""
+    starts = range(0, len(spelling) - CUT_MARGIN, CUT_MARGIN)
+    return [spelling, *(spelling[at : at + CUT_MARGIN] for at in starts), spelling[-CUT_MARGIN:]]

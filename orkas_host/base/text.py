@@ -8,8 +8,6 @@ _CONTROL = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
 )
 _PLAIN_ASCII = b"\t\n" + bytes(range(0x20, 0x7F))
-CUT_MARGIN = 4096
-"""This much is looked at beside a cut, for a secret that the cut may divide."""
 _PIECE = 1 << 18
 """A long text is searched in pieces, since other threads cannot run during one search."""
 
@@ -64,16 +62,3 @@ def diff_lines(old: Sequence[str], new: Sequence[str]) -> list[str]:
 
     lines = list(difflib.unified_diff(old, new, n=1, lineterm=""))[3:]
     return ["    ..." if line.startswith("@@") else f"  {line[0]} {line[1:]}" for line in lines]
-
-
-def up_to_last_break(text: str) -> str:
-    """Drop the line that a cut has divided or, if that is long, the word. Half of a secret is not masked."""
-    return from_first_break(text[::-1])[::-1]
-
-
-def from_first_break(text: str) -> str:
-    """Do as `up_to_last_break` does, at the text's start."""
-    for separator in ("\n", r"""[\s"',;<>]"""):
-        if found := re.search(separator, text[:CUT_MARGIN]):
-            return text[found.end() :]
-    return text

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
+from orkas_host.base.excerpts import Excerpt
 from orkas_host.base.folders import Folders
-from orkas_host.base.masking import masked, masked_parts
+from orkas_host.base.masking import masked
 from orkas_host.base.paths import is_within, path_and_parents
-from orkas_host.base.text import CUT_MARGIN, up_to_last_break
+from orkas_host.base.secret_table import CUT_MARGIN
 from orkas_host.safety.guard.repos import find_checkout
 from orkas_host.safety.permissions.runs import Run
 from orkas_host.safety.sandbox.protected import ProtectedPaths
@@ -17,19 +19,35 @@ _HEADING = (
 )
 
 
-def instructions_for(folders: Folders, names: Sequence[str], limit: int, of_project: Sequence[str]) -> str:
+@dataclass(frozen=True)
+class InstructionFile:
+    path: str
+    excerpt: Excerpt
+
+
+def instructions_for(
+    folders: Folders, names: Sequence[str], limit: int, of_project: Sequence[InstructionFile]
+) -> str:
     """Return the user's own instructions, and then the project's."""
-    texts = [*_texts_of((str(folders.config / name) for name in names), limit), *of_project]
+    files = [*_read_all((str(folders.config / name) for name in names), limit), *of_project]
+    texts = [_section(file) for file in files if file.excerpt.text.strip()]
     return "\n\n".join([_HEADING, *dict.fromkeys(texts)]) if texts else ""
 
 
-def project_instructions(folders: Folders, run: Run, names: Sequence[str], limit: int) -> list[str]:
+def project_instructions(
+    folders: Folders, run: Run, names: Sequence[str], limit: int
+) -> list[InstructionFile]:
     """Return those from the repo's top down to the workspace."""
-    return _texts_of(_project_files(folders, run, names), limit)
+    return _read_all(_project_files(folders, run, names), limit)
 
 
-def _texts_of(files: Iterable[str], limit: int) -> list[str]:
-    return [f"## {file}\n\n{text}" for file in files if (text := _read(file, limit))]
+def _section(file: InstructionFile) -> str:
+    ending = "\n(It goes on. Read the rest in the file.)" if file.excerpt.after else ""
+    return f"## {masked(file.path)}\n\n{file.excerpt.text.strip()}{ending}"
+
+
+def _read_all(paths: Iterable[str], limit: int) -> list[InstructionFile]:
+    return [InstructionFile(masked(path), _read(path, limit)) for path in paths if os.path.isfile(path)]
 
 
 def _project_files(folders: Folders, run: Run, names: Sequence[str]) -> Iterator[str]:
@@ -43,15 +61,11 @@ def _project_files(folders: Folders, run: Run, names: Sequence[str]) -> Iterator
                 yield real
 
 
-def _read(file: str, limit: int) -> str:
-    if not os.path.isfile(file):
-        return ""
-    with suppress(OSError), open(file, encoding="utf-8-sig", errors="replace") as lines:
+def _read(path: str, limit: int) -> Excerpt:
+    with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as lines:
         text = lines.read(limit + CUT_MARGIN)
         if "\0" in text:
-            return "(This file is not saved as UTF-8, so it could not be read. Tell the user.)"
-        if len(text) > limit:
-            kept, _ = masked_parts(text, [limit])
-            return f"{up_to_last_break(kept)}\n(It goes on. Read the rest in the file.)"
-        return masked(text).strip()
-    return "(This file could not be opened. Tell the user.)"
+            return Excerpt("(This file is not saved as UTF-8, so it could not be read. Tell the user.)")
+        line_end = text.rfind("\n", limit // 2, limit) if len(text) > limit else -1
+        return Excerpt.of(text, 0, limit if line_end < 0 else line_end).masked()
+    return Excerpt("(This file could not be opened. Tell the user.)")

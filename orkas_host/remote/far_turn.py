@@ -4,7 +4,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.excerpts import Excerpt
 from orkas_host.base.folders import Folders, current_umask
 from orkas_host.engine.jobs import JobWork
 from orkas_host.engine.pipeline import ignore_progress
@@ -20,12 +21,11 @@ from orkas_host.engine.tools import Plan
 from orkas_host.remote.files import FarFiles
 from orkas_host.remote.peer import DisconnectedError, Peer
 from orkas_host.remote.questions import ForwardedAccess
-from orkas_host.safety.key_files.workspace import KeyFilesByWorkspace
+from orkas_host.safety.key_files.workspace import KeyFilesByWorkspace, find_new_key_files
 from orkas_host.safety.network.access import HostAccess
 from orkas_host.safety.network.owner import NetworkOwner
 from orkas_host.safety.network.questions import Requester
 from orkas_host.safety.permissions.runs import Run
-from orkas_host.safety.sanitize import sanitize_result
 from orkas_host.safety.vault.store import Vault
 from orkas_host.search.skills import SkillIndex
 from orkas_host.tools.agent_sandbox import AgentSandbox
@@ -81,6 +81,10 @@ class _ForwardedJobs:
 class _FarExecutor(Executor):
     output_reader = READ_FILE
 
+    def _first_page(self, text: str) -> str:
+        """The near side shortens a result, once it has masked its own secrets."""
+        return text
+
     def _host_access(self, owner: NetworkOwner, job: Job) -> HostAccess:
         execution = _execution.get()
         return ForwardedAccess(self.folders, Requester(self.run), execution.peer, execution.key)
@@ -134,9 +138,12 @@ class FarTurn:
 
     async def execute(self, key: str, jobs: list[str], next_job: str) -> Mapping[str, object]:
         _execution.set(execution := _Execution(self._peer, key, jobs, next_job))
-        result = await sanitize_result(await self._plans.pop(key).execute(ignore_progress))
+        result = await self._plans.pop(key).execute(ignore_progress)
+        await find_new_key_files()
+        excerpts = [each.masked() for each in result.excerpts or [Excerpt(result.text)]]
         if execution.job:
             self._unstarted_jobs[key] = partial(self._run_job, execution.job)
+        result = replace(result, text="", excerpts=excerpts)
         return {"result": result, "has_job": bool(execution.job)}
 
     async def _run_job(self, job: Callable[[], Awaitable[str]]) -> str:

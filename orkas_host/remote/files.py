@@ -9,13 +9,13 @@ from typing import Any
 import regex
 from anyio.to_thread import run_sync
 
+from orkas_host.base.excerpts import Excerpt
 from orkas_host.base.masking import also_masking
-from orkas_host.base.secret_table import Secret
+from orkas_host.base.secret_table import MASK, Secret
 from orkas_host.base.typed_json import parse_as
 from orkas_host.safety.permissions.rules import PolicyRule
 from orkas_host.tools.files.grep import compile_pattern, search_until
 from orkas_host.tools.files.interface import (
-    FileExcerpt,
     FileLocation,
     FilePage,
     FileText,
@@ -48,7 +48,7 @@ class RemoteFile:
 
     async def grep(self, pattern: str, glob: str, rules: Sequence[PolicyRule], limit: int) -> GrepResult:
         for asked in (limit, WIDER_SEARCH * limit):
-            reply = await self.call("grep", pattern=pattern, glob=glob, rules=rules, limit=asked)
+            reply = await self.call("grep", pattern=_widened(pattern), glob=glob, rules=rules, limit=asked)
             with also_masking(self.remainders):
                 found = await run_sync(
                     _still_matching, pattern, parse_as(GrepResult, reply), abandon_on_cancel=True
@@ -77,19 +77,26 @@ class RemoteFile:
         return str(await self.call("store", text=text, encoding=encoding, replacing=replacing))
 
 
+def _widened(pattern: str) -> str:
+    """Let a mask in a pattern match any text, since the far side has not masked this machine's secrets."""
+    wider = pattern.replace(regex.escape(MASK), "(?:.+)").replace(f"\\{MASK}", "(?:.+)")
+    return pattern if wider == pattern else f"(?|{pattern}|{wider})"
+
+
 def _still_matching(pattern: str, found: GrepResult) -> GrepResult:
-    """Drop the lines that have matched only by a secret, or they would confirm a guess."""
+    """Drop the lines that do not match once they are masked, or they would confirm a guess."""
+    is_widened = _widened(pattern) != pattern
     expression, deadline, kept = compile_pattern(pattern), new_deadline(), list[MatchingLine]()
     with suppress(TimeoutError):
         for line in found.lines:
             part = line.excerpt.masked()
-            if part == line.excerpt or _has_match(expression, part, deadline):
+            if (part == line.excerpt and not is_widened) or _has_match(expression, part, deadline):
                 kept.append(replace(line, excerpt=part))
         return replace(found, lines=kept)
     return replace(found, lines=kept, stopped_by="time")
 
 
-def _has_match(expression: regex.Pattern[str], part: FileExcerpt, deadline: float) -> bool:
+def _has_match(expression: regex.Pattern[str], part: Excerpt, deadline: float) -> bool:
     """The match may lie further on in the line than the excerpt reaches."""
     whole, start = part.before + part.text + part.after, len(part.before)
     match = search_until(deadline, expression, whole, start)

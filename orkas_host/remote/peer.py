@@ -14,7 +14,7 @@ from anyio.streams.memory import MemoryObjectSendStream
 
 from orkas_host.base.errors import OrkasError, code_of
 
-PROTOCOL = 2
+PROTOCOL = 3
 GREETING = b"orkas-remote speaks protocol "
 """A login script may print anything before this."""
 HEARTBEAT_SECONDS, SILENCE_SECONDS = 10, 60

@@ -1,7 +1,7 @@
 """The near side of a remote workspace. Calls are decided and logged here, and work there."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -11,10 +11,12 @@ import anyio
 from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.masking import also_masking, masked, remainders_of
+from orkas_host.base.excerpts import Excerpt, masked_text
+from orkas_host.base.masking import also_masking, remainders_of
 from orkas_host.base.paths import is_within
 from orkas_host.base.secret_table import Secret
 from orkas_host.base.typed_json import parse_as
+from orkas_host.context.instructions import InstructionFile
 from orkas_host.engine.jobs import Jobs
 from orkas_host.engine.pipeline import running_call
 from orkas_host.engine.tools import (
@@ -66,9 +68,11 @@ class RemoteWorkspace:
         (_, where), machine = await self._ask("describe"), self._connection.address.machine
         return f"{where} That is on another machine, {machine}. {_STAYS_HERE}"
 
-    async def instructions(self, names: Sequence[str], limit: int) -> list[str]:
-        _, texts = await self._ask("instructions", names=names, limit=limit)
-        return [*map(self._masked, texts)]
+    async def instructions(self, names: Sequence[str], limit: int) -> list[InstructionFile]:
+        _, reply = await self._ask("instructions", names=names, limit=limit)
+        files = parse_as(list[InstructionFile], reply)
+        with also_masking(self._remainders):
+            return [replace(each, excerpt=each.excerpt.masked()) for each in files]
 
     async def locate(self, typed: str, purpose: Purpose) -> WorkspaceFile:
         if purpose != "write" and self._is_saved_here(typed):
@@ -133,7 +137,8 @@ class RemoteWorkspace:
         if reply["has_job"]:
             self._calls.remove(key)
             self._jobs.start(partial(self._run_job, peer, key))
-        return ToolResult(**reply["result"] | {"images": (), "text": self._masked(reply["result"]["text"])})
+        text = self._masked(parse_as(list[Excerpt], reply["result"].pop("excerpts")))
+        return ToolResult(**reply["result"] | {"images": (), "text": text})
 
     def _answer_questions_of(self, key: str) -> None:
         """A command can ask until its turn ends, or as a background job until that does."""
@@ -145,7 +150,7 @@ class RemoteWorkspace:
     async def _run_job(self, peer: Peer, key: str, _id: str) -> str:
         try:
             with self._outcome_unknown_if_lost():
-                return self._masked(await self._call(peer, "run_job", key=key))
+                return self._masked([Excerpt(str(await self._call(peer, "run_job", key=key)))])
         finally:
             del self._connection.handlers[key]
 
@@ -180,9 +185,9 @@ class RemoteWorkspace:
             self._masked_count = count
         return result
 
-    def _masked(self, text: object) -> str:
+    def _masked(self, excerpts: Iterable[Excerpt]) -> str:
         with also_masking(self._remainders):
-            return masked(str(text))
+            return masked_text(excerpts)
 
     async def _open(self) -> Peer:
         async with self._opening:

@@ -4,7 +4,7 @@ import platform
 from collections.abc import Sequence
 from typing import Protocol
 
-from orkas_host.context.instructions import project_instructions
+from orkas_host.context.instructions import InstructionFile, project_instructions
 from orkas_host.engine.tools import Planner, Signature
 from orkas_host.tools import signatures as names
 from orkas_host.tools.agent_sandbox import AgentSandbox
@@ -25,8 +25,8 @@ class AgentWorkspace(WorkspaceFiles, Protocol):
     async def describe(self) -> str:
         """Tell the model where it works."""
 
-    async def instructions(self, names: Sequence[str], limit: int) -> list[str]:
-        """Return the project's instructions, one text for each file."""
+    async def instructions(self, names: Sequence[str], limit: int) -> list[InstructionFile]:
+        """Return the project's files with instructions."""
 
     async def close(self) -> None:
         """End what the turn's commands have left running, other than background jobs."""
@@ -47,7 +47,7 @@ class LocalWorkspace(LocalFiles):
     async def describe(self) -> str:
         return f"The workspace is {self.sandbox.run.workspace}, on {platform.system()}."
 
-    async def instructions(self, names: Sequence[str], limit: int) -> list[str]:
+    async def instructions(self, names: Sequence[str], limit: int) -> list[InstructionFile]:
         return project_instructions(self.sandbox.folders, self.sandbox.run, names, limit)
 
     async def close(self) -> None:

@@ -246,7 +246,7 @@ async def test_a_secret_in_a_file_is_neither_shown_in_halves_nor_guessed_nor_ove
 
 
 @pytest.mark.parametrize("separator", ["\n", '","'])
-@pytest.mark.parametrize("length", [40, 1500])
+@pytest.mark.parametrize("length", [40, 1500, 10_000])
 async def test_no_cut_in_a_long_text_leaves_half_of_a_secret(agent, machine, file, separator, length):
     masking.register_secrets([secret := "Q" * length + "Z" * 43])
     file.write_text(text := separator.join([secret] * (120_000 // length) + ["the end"]))
@@ -256,6 +256,37 @@ async def test_no_cut_in_a_long_text_leaves_half_of_a_secret(agent, machine, fil
     assert [(masking.MASK in each or "the end" in each, re.findall("QQ+|ZZ+", each)) for each in texts] == [
         (True, [])
     ] * 4
+
+
+@pytest.mark.parametrize("secret", ["QQQQ horse battery ZZZZ", "QQQQ\nhorse\nbattery\nZZZZ"])
+@pytest.mark.parametrize("rest", ["y" * 9, "y\n" * 9, "\x01" * 99, "\u754c" * 9], ids=lambda text: text[:2])
+async def test_no_cut_divides_a_secret_of_several_words(agent, machine, file, secret, rest):
+    masking.register_secrets([secret])
+    file.write_text(text := f"{secret}{rest}" * (120_000 // len(secret + rest)))
+    write_files(machine.workspace, {"AGENTS.md": text})
+    sizes = [15_000, 15_007, 15_014, 60_000, 60_007, 60_014]
+    starts = [0, 7, 14] * 2
+    whole = [text[: text.rindex("ZZZZ", 0, size) + 4] for size in sizes]
+    write_files(
+        machine.workspace, {f"{n}.txt": f"{'x' * at}{whole[n]}{'x' * at}" for n, at in enumerate(starts)}
+    )
+    results = await agent.results(*(bash(f"cat {n}.txt; cat {n}.txt >&2") for n in range(len(sizes))))
+    texts = [*(each.text for each in results), agent.model.briefing_of("").system]
+    assert {(masking.MASK in each, *re.findall("QQ|horse|battery|ZZ", each)) for each in texts} == {(True,)}
+
+
+async def test_no_cut_divides_a_secret_that_is_printed_in_colours(agent, file):
+    masking.register_secrets(["QQQQQQQQZZZZZZZZ"])
+    file.write_text("QQQQQQQQ\x1b[31mZZZZZZZZ" * 5000)
+    text = await agent.does(bash("cat a.txt"))
+    assert (masking.MASK in text, re.findall("QQ|ZZ", text)) == (True, [])
+
+
+@pytest.mark.parametrize("pattern", [r"^a=\[secret\];$", r"(?i)A=\[secret];", r"(a)=\[secret\];(?!\1)"])
+async def test_a_line_that_was_read_with_a_mask_is_found(agent, file, pattern):
+    masking.register_secrets([secret := "marker-file-secret"])
+    file.write_text(f"a=plain;\na={secret};\nb={secret};\n")
+    assert await agent.does(use("grep_files", pattern=pattern)) == "a.txt:2@9: a=[secret];"
 
 
 async def test_a_value_of_a_key_file_is_not_edited_in_another_file(agent, machine, file):

@@ -9,6 +9,7 @@ from typing import IO
 import anyio
 from anyio.to_thread import run_sync
 
+from orkas_host.base.excerpts import Excerpt, masked_text
 from orkas_host.engine.tools import ProgressCallback, ToolResult
 from orkas_host.safety.key_files.workspace import find_new_key_files
 from orkas_host.safety.process.changed_paths import open_change_log
@@ -43,11 +44,13 @@ class CapturedResult:
 
 
 def result_of(captured: CapturedResult, remarks: Sequence[str] = ()) -> ToolResult:
-    streams = [f"{each.name}:\n{each.preview()}" for each in (captured.stdout, captured.stderr) if each.size]
-    parts = [captured.summary, *streams, *remarks, *captured.remarks]
-    return ToolResult(
-        "\n".join(parts), is_error=bool(captured.stopped_because or captured.exit_status.status)
-    )
+    parts = [Excerpt(captured.summary)]
+    for stream in (captured.stdout, captured.stderr):
+        if stream.size:
+            parts += [Excerpt(f"{stream.name}:"), *stream.excerpts()]
+    parts += map(Excerpt, (*remarks, *captured.remarks))
+    is_error = bool(captured.stopped_because or captured.exit_status.status)
+    return ToolResult(masked_text(parts), is_error, excerpts=parts)
 
 
 class ConfinedChild:

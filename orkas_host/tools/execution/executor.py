@@ -173,11 +173,8 @@ class Executor:
         with closing(JobLog(self.outputs, file)) as whole:
             whole.add(text.encode(errors="replace"))
         self.saved_outputs.add(path := str(whole.saved))
-        return paging.page_of_text(text, 0, sanitize_text, partial(self._how_to_read_on, path))
-
-    def _how_to_read_on(self, path: str, offset: int) -> str:
-        where = f" and offset {offset}" if "offset" in self.output_reader.parameters else ""
-        return f"{self.output_reader.name} with the path {path}{where}"
+        how_to_read_on = f"{self.output_reader.name} with the path {path} and offset"
+        return paging.page_of_text(text, 0, sanitize_text, lambda offset: f"{how_to_read_on} {offset}")
 
     async def _in_background(self, invocation: Invocation, grants: Sequence[Grant], job: Job) -> str:
         return await self._run_to_end(invocation, await self._start(invocation, job, grants))

@@ -7,11 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from orkas_host.base.excerpts import Excerpt, masked_text
 from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.locks import is_locked
 from orkas_host.base.masking import MaskedStream
+from orkas_host.base.secret_table import CUT_MARGIN
 from orkas_host.base.settings import OUTPUT_LIMIT
-from orkas_host.base.text import from_first_break, up_to_last_break
 from orkas_host.safety.process.keeper.limits import free_and_reserve
 
 PREVIEW_BYTES = 8_000
@@ -20,11 +21,20 @@ PREVIEW_LINES = 450
 """Both ends of both streams must fit on one page."""
 MAX_STREAM_BYTES = 256 << 20
 
+_KEPT_BYTES = PREVIEW_BYTES + 8 * CUT_MARGIN
+"""This holds each end with its margin, although colours and wide characters take more bytes."""
 _COLOURS = re.compile(rb"\x1b\[[0-9;]*m")
 
 
 def without_colours(data: bytes) -> str:
     return _COLOURS.sub(b"", data).decode(errors="replace")
+
+
+def _preview_length(text: str) -> int:
+    """Return how much of a text's start is shown. A last line that was cut is left out, unless it is long."""
+    end = text.rfind("\n", len(text) // 2)
+    lines = (text if end < 0 else text[:end]).split("\n")
+    return len("\n".join(lines[:PREVIEW_LINES]))
 
 
 class SavedOutputs:
@@ -69,11 +79,8 @@ class Output:
         self.size += len(data)
         if self._file or self.size > 2 * PREVIEW_BYTES:
             self._save(data if self._file else self._head + data)
-        if self.size <= 2 * PREVIEW_BYTES:
-            self._head = self._tail = self._head + data
-        else:
-            self._head = (self._head + data[:PREVIEW_BYTES])[:PREVIEW_BYTES]
-            self._tail = (self._tail + data)[-PREVIEW_BYTES:]
+        self._head += data[: _KEPT_BYTES - len(self._head)]
+        self._tail = (self._tail + data)[-_KEPT_BYTES:]
 
     def close(self) -> None:
         if not (self._file and self._file.closed):
@@ -82,13 +89,17 @@ class Output:
             self._file.close()
 
     def preview(self) -> str:
-        head, tail = map(without_colours, (self._head, self._tail))
+        return masked_text(self.excerpts())
+
+    def excerpts(self) -> list[Excerpt]:
         if self.size <= 2 * PREVIEW_BYTES:
-            return head
-        head = "\n".join(up_to_last_break(head).split("\n")[:PREVIEW_LINES])
-        tail = "\n".join(from_first_break(tail).split("\n")[-PREVIEW_LINES:])
+            return [Excerpt(without_colours(self._head))]
+        head, tail = map(without_colours, (self._head, self._tail))
+        stop = _preview_length(without_colours(self._head[:PREVIEW_BYTES]))
+        start = len(tail) - _preview_length(without_colours(self._tail[-PREVIEW_BYTES:])[::-1])
         saved = f"all {self.size:,} bytes are saved in {self.saved}"
-        return f"{head}\n[... {saved if self.saved else 'this part is not saved'} ...]\n{tail}"
+        gap = f"[... {saved if self.saved else 'this part is not saved'} ...]"
+        return [Excerpt.of(head, 0, stop), Excerpt(gap), Excerpt.of(tail, start, len(tail))]
 
     def _save(self, data: bytes) -> None:
         free, reserve = free_and_reserve(str(ensure_private_folder(self._outputs.folder)))

@@ -16,12 +16,13 @@ import regex
 from orkas_host.base import documents
 from orkas_host.base.decoding import is_binary, text_of
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.excerpts import Excerpt
 from orkas_host.base.masking import masked
 from orkas_host.base.text import one_line, pluralize
 from orkas_host.safety.key_files.workspace import current_key_files
 from orkas_host.safety.sandbox.paths import PATH_ONLY, open_without_links
 from orkas_host.safety.sandbox.spec import PathDescriptors
-from orkas_host.tools.files.interface import FileExcerpt, GrepResult, MatchingLine
+from orkas_host.tools.files.interface import GrepResult, MatchingLine
 from orkas_host.tools.files.listing import files_matching, new_deadline
 from orkas_host.tools.files.paths import MAX_BYTES, SandboxedPath, shown
 from orkas_host.tools.files.texts import as_read
@@ -103,7 +104,7 @@ class Grep:
             line, counted = line + text.count("\n", counted, found), found
             start, end = max(text.rfind("\n", 0, found) + 1, found - AROUND), text.find("\n", found)
             at = len(text) if end < 0 else end + 1
-            yield MatchingLine(f"{name}:{line}@{start}", FileExcerpt.of(text, start, min(at, found + AROUND)))
+            yield MatchingLine(f"{name}:{line}@{start}", Excerpt.of(text, start, min(at, found + AROUND)))
 
     def _name(self, path: str) -> str:
         return masked(shown(path, self._target.spec.workspace))

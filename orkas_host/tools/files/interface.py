@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from orkas_host.base.masking import masked_parts
+from orkas_host.base.excerpts import Excerpt
 from orkas_host.base.secret_table import Secret
-from orkas_host.base.text import CUT_MARGIN
 from orkas_host.engine.tools import Permission, ResolvedArgument
 from orkas_host.safety.permissions.rules import PolicyRule
 
@@ -36,36 +35,19 @@ class FileText:
 
 
 @dataclass(frozen=True)
-class FileExcerpt:
-    before: str
-    text: str
-    after: str
-
-    @classmethod
-    def of(cls, whole: str, start: int, stop: int) -> "FileExcerpt":
-        return cls(
-            whole[max(start - CUT_MARGIN, 0) : start], whole[start:stop], whole[stop : stop + CUT_MARGIN]
-        )
-
-    def masked(self) -> "FileExcerpt":
-        whole = self.before + self.text + self.after
-        return FileExcerpt(*masked_parts(whole, (len(self.before), len(whole) - len(self.after))))
-
-
-@dataclass(frozen=True)
 class FilePage:
     digest: str
     start: int
     stop: int
     file_length: int
     heading: str
-    excerpt: FileExcerpt
+    excerpt: Excerpt
 
 
 @dataclass(frozen=True)
 class MatchingLine:
     place: str
-    excerpt: FileExcerpt
+    excerpt: Excerpt
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base import documents
 from orkas_host.base.errors import OrkasError
+from orkas_host.base.excerpts import Excerpt
 from orkas_host.base.masking import masked, masked_bytes, secrets_in
 from orkas_host.base.paths import is_within
 from orkas_host.base.secret_table import Secret
@@ -21,7 +22,6 @@ from orkas_host.tools.agent_sandbox import AgentSandbox
 from orkas_host.tools.files import listing, storing
 from orkas_host.tools.files.grep import Grep
 from orkas_host.tools.files.interface import (
-    FileExcerpt,
     FileLocation,
     FilePage,
     FileText,
@@ -111,7 +111,7 @@ class LocalFile:
         else:
             text, encoding = text_in(data, self._path.typed)
         page = page_range(text := as_read(text), start, end, tokens)
-        heading, excerpt = page_heading(text, page, encoding), FileExcerpt.of(text, page.start, page.stop)
+        heading, excerpt = page_heading(text, page, encoding), Excerpt.of(text, page.start, page.stop)
         return FilePage(digest, page.start, page.stop, len(text), heading, excerpt)
 
     def _raw_text(self) -> tuple[FileText | None, list[Secret]]:

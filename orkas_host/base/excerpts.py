@@ -1,0 +1,29 @@
+"""A part of a text with what surrounds it, so that a secret which the cut divides can still be masked."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from orkas_host.base.masking import masked_parts
+from orkas_host.base.secret_table import CUT_MARGIN
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    text: str
+    before: str = ""
+    after: str = ""
+
+    @classmethod
+    def of(cls, whole: str, start: int, stop: int) -> "Excerpt":
+        before, after = whole[max(start - CUT_MARGIN, 0) : start], whole[stop : stop + CUT_MARGIN]
+        return cls(whole[start:stop], before, after)
+
+    def masked(self) -> "Excerpt":
+        whole = self.before + self.text + self.after
+        before, text, after = masked_parts(whole, len(self.before), len(whole) - len(self.after))
+        return Excerpt(text, before, after)
+
+
+def masked_text(excerpts: Iterable[Excerpt]) -> str:
+    """Return the excerpts as the lines of one text, without their surroundings."""
+    return "\n".join(each.masked().text for each in excerpts)
