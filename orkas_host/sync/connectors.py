@@ -13,7 +13,7 @@ from orkas_host.base.masking import map_strings
 from orkas_host.base.typed_json import parse_as
 from orkas_host.connectors.config import ConnectorConfig, validate_config
 from orkas_host.connectors.placeholders import INPUT, all_placeholders
-from orkas_host.connectors.store import ORIGINAL_PREFIX, Connectors, StoredConnector
+from orkas_host.connectors.store import ORIGINAL_PREFIX, Connectors, ConnectorSummary, StoredConnector
 from orkas_host.safety.vault.store import Vault
 from orkas_host.sync.items import JsonKind
 
@@ -29,13 +29,16 @@ class ConnectorItems(JsonKind):
         self._connectors = Connectors(folders, vault)
 
     def read_values(self) -> Mapping[str, Any]:
+        return {each.id: self._value_of(each) for each in self._connectors.all() if not each.package}
+
+    def read_value(self, name: str) -> Any:
+        summary = self._connectors.summary(name)
+        return self._value_of(summary) if summary and not summary.package else None
+
+    def _value_of(self, summary: ConnectorSummary) -> Mapping[str, Any]:
         home = re.compile(rf"(?<![\w./-]){re.escape(str(Path.home()))}(?![\w.-])")
-        values = {}
-        for summary in (each for each in self._connectors.all() if not each.package):
-            fields = json.loads(json.dumps(asdict(self._connectors.open(summary.id).stored.config)))
-            config = map_strings(lambda text: home.sub(_HOME, text), fields)
-            values[summary.id] = {"config": config, "enabled": summary.enabled}
-        return values
+        fields = json.loads(json.dumps(asdict(self._connectors.open(summary.id).stored.config)))
+        return {"config": map_strings(lambda text: home.sub(_HOME, text), fields), "enabled": summary.enabled}
 
     def write_value(self, name: str, value: Any) -> None:
         if value is None:

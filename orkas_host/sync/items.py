@@ -63,6 +63,10 @@ class JsonKind(ItemKind):
     @abstractmethod
     def read_values(self) -> Mapping[str, Any]: ...
 
+    def read_value(self, name: str) -> Any:
+        """Read one item anew. A kind that can have many does so without reading the others."""
+        return self.read_values().get(name)
+
     @abstractmethod
     def write_value(self, name: str, value: Any) -> None: ...
 
@@ -74,7 +78,7 @@ class JsonKind(ItemKind):
         return dict.fromkeys(self._values, "")
 
     def read(self, name: str) -> bytes | None:
-        value = (self.read_values() if self._values is None else self._values).get(name)
+        value = self.read_value(name) if self._values is None else self._values.get(name)
         return None if value is None else encode_value(value)
 
     def locked(self) -> AbstractContextManager[None]:

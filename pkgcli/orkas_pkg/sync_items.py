@@ -58,6 +58,11 @@ class PackageItems(_PinnedItems):
         disabled = read_disabled(self.folders)
         return {package.name: asdict(pin_of(package, disabled)) for package in packages}
 
+    def read_value(self, name: str) -> Any:
+        if name not in (registry := Registry(self.folders)).names():
+            return None
+        return asdict(pin_of(registry.get(name), read_disabled(self.folders)))
+
     def write_value(self, name: str, value: Any) -> None:
         """An install asks for itself. A new package comes without the build or servers that were refused."""
         from orkas_pkg import backup, lifecycle, sync  # Slow to import.

@@ -121,6 +121,7 @@ def test_a_package_follows_its_commit_and_its_build_waits(pair, server, index):
     one.orkas("pkg", "install", f"{server.url}/kit", "--yes")
     now(one)
     assert "orkas pkg deps kit" in other.orkas("sync", "now", status=3).stdout
+    assert ["orkas pkg deps kit" in each.orkas("sync", "status").stdout for each in pair] == [False, True]
     assert not other.folders.environments.exists()
     commit(repo, {"new/SKILL.md": skill("new")})
     one.orkas("pkg", "update", "kit", "--yes")

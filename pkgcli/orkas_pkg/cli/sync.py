@@ -1,6 +1,6 @@
 """`orkas sync`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 
 import click
@@ -92,10 +92,12 @@ def status() -> Report:
     manifest, result = opened.synchronizer.manifest, opened.synchronizer.result
     deleted = [key for key, entry in manifest.items.items() if entry.deleted]
     lists = {"changed": changed, "waiting": waiting, "conflicts": _conflicts_in(manifest), "deleted": deleted}
+    lists["unfinished"] = _unfinished_packages(manifest.items)
     lines = [
         f"This machine syncs through {opened.remote}.",
         *(_named("To send", changed) or ["Nothing has changed here."]),
         *_named("Waiting for `orkas sync now`", waiting),
+        *map(_how_to_finish, lists["unfinished"]),
         *_conflict_lines(manifest),
         *_named("Deleted, and kept for `orkas sync restore ITEM`", deleted),
         *(f"{key}: {reason}" for key, reason in (result.problems | result.left_out).items()),
@@ -224,19 +226,23 @@ def _report(opened: OpenSync, error: OrkasError | None = None) -> Report:
 
 
 def _incomplete_error(result: SyncResult) -> OrkasError | None:
-    advice = [*_unfinished_packages(result.received)]
+    advice = [*map(_how_to_finish, _unfinished_packages(result.received))]
     advice += ["To agree, run `orkas sync now` in a terminal, or add --yes."] if result.waiting else []
     if problems := [f"Cannot sync {key}: {why}" for key, why in result.problems.items()]:
         return OrkasError("sync_incomplete", "\n".join([*problems, *advice]))
     return ConsentNeededError("\n".join(advice)) if advice else None
 
 
-def _unfinished_packages(received: Sequence[str]) -> Iterator[str]:
+def _unfinished_packages(keys: Iterable[str]) -> list[str]:
     from orkas_host.packages.registry import Registry  # Slow to import.
 
-    for kind, _, name in (key.partition("/") for key in received):
-        if kind == "package" and (package := Registry(Folders.for_user()).find(name)) and package.is_waiting:
-            yield f"The dependencies or servers of {name} wait for your consent. Run: orkas pkg deps {name}"
+    names = {key.removeprefix("package/") for key in keys if key.startswith("package/")}
+    packages = Registry(Folders.for_user()).read_all()[0] if names else []
+    return [each.name for each in packages if each.name in names and each.is_waiting]
+
+
+def _how_to_finish(package: str) -> str:
+    return f"The dependencies or servers of {package} wait for your consent. Run: orkas pkg deps {package}"
 
 
 def _conflicts_in(manifest: SyncManifest) -> list[str]:
