@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from itertools import pairwise
 from typing import Any
 
-from orkas_host.base.secret_table import MASK, MAX_CONTEXT, MIN_LENGTH, Secret, SecretTable, Span
+from orkas_host.base.secret_table import CUT_MARGIN, MASK, MAX_CONTEXT, MIN_LENGTH, Secret, SecretTable, Span
 
 __all__ = ["MASK", "MIN_LENGTH"]
 
@@ -142,7 +142,9 @@ def map_strings(change: Callable[[str], str], value: Any) -> Any:
 class MaskedStream:
     """This masks bytes that arrive in pieces, by holding back an ending that may be a secret's start."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, by_lines: bool = False) -> None:
+        """Set `by_lines` if the program can see the result, or it could guess a secret letter by letter."""
+        self._by_lines = by_lines
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         self._tail = ""
         self._done = 0
@@ -151,13 +153,20 @@ class MaskedStream:
     def feed(self, data: bytes) -> bytes:
         """Empty `data` ends the stream."""
         text, tables = self._tail + self._decoder.decode(data, final=not data), _tables()
-        cut = min(table.unfinished_from(text) for table in tables) if data else len(text)
+        cut = self._held_from(text, tables) if data else len(text)
         spans = [(start, end) for start, end in _spans(text, tables) if start < cut and end > self._done]
         done = max(cut, self._done, *(end for _, end in spans[-1:]))
         output = _replaced(text, spans, self._done, done)
         kept = max(cut - MAX_CONTEXT, 0)
         self._tail, self._done = text[kept:], done - kept
         return output.encode(errors="surrogateescape")
+
+    def _held_from(self, text: str, tables: Iterable[SecretTable]) -> int:
+        """With `by_lines`, an unfinished line is held back whatever it holds, or the end of a long one."""
+        end = max(text.rfind("\n"), text.rfind("\r")) + 1 if self._by_lines else len(text)
+        if len(text) - end > CUT_MARGIN:
+            return len(text) - CUT_MARGIN
+        return min(table.unfinished_from(text[:end]) for table in tables)
 
 
 def _tables() -> tuple[SecretTable, ...]:

@@ -130,5 +130,7 @@ def _spellings(secret: Secret) -> frozenset[str]:
 
 def _with_pieces(spelling: str) -> list[str]:
     """A long secret is also known in pieces, each of which fits in the margin beside a cut."""
+    if len(spelling) <= CUT_MARGIN:
+        return [spelling]
     starts = range(0, len(spelling) - CUT_MARGIN, CUT_MARGIN)
     return [spelling, *(spelling[at : at + CUT_MARGIN] for at in starts), spelling[-CUT_MARGIN:]]

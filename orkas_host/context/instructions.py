@@ -43,7 +43,7 @@ def project_instructions(
 
 def _section(file: InstructionFile) -> str:
     ending = "\n(It goes on. Read the rest in the file.)" if file.excerpt.after else ""
-    return f"## {masked(file.path)}\n\n{file.excerpt.text.strip()}{ending}"
+    return f"## {file.path}\n\n{file.excerpt.text.strip()}{ending}"
 
 
 def _read_all(paths: Iterable[str], limit: int) -> list[InstructionFile]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,12 @@ from anyio.to_thread import run_sync
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.excerpts import Excerpt
 from orkas_host.base.folders import Folders, current_umask
+from orkas_host.base.masking import masked
 from orkas_host.engine.jobs import JobWork
 from orkas_host.engine.pipeline import ignore_progress
 from orkas_host.engine.tools import Plan
 from orkas_host.remote.files import FarFiles
+from orkas_host.remote.hints import FailureHints
 from orkas_host.remote.peer import DisconnectedError, Peer
 from orkas_host.remote.questions import ForwardedAccess
 from orkas_host.safety.key_files.workspace import KeyFilesByWorkspace, find_new_key_files
@@ -26,10 +28,12 @@ from orkas_host.safety.network.access import HostAccess
 from orkas_host.safety.network.owner import NetworkOwner
 from orkas_host.safety.network.questions import Requester
 from orkas_host.safety.permissions.runs import Run
+from orkas_host.safety.sandbox.spec import SandboxSpec
 from orkas_host.safety.vault.store import Vault
 from orkas_host.search.skills import SkillIndex
 from orkas_host.tools.agent_sandbox import AgentSandbox
-from orkas_host.tools.execution.executor import Executor
+from orkas_host.tools.execution.capture import CapturedResult
+from orkas_host.tools.execution.executor import Executor, Invocation
 from orkas_host.tools.execution.jobs import Job, RunJobs
 from orkas_host.tools.execution.outputs import SavedOutputs
 from orkas_host.tools.shell import Shell
@@ -53,6 +57,7 @@ class _Execution:
     jobs: list[str]
     next_job: str
     job: Callable[[], Awaitable[str]] | None = None
+    hints: FailureHints = field(default_factory=FailureHints)
 
 
 _execution = ContextVar[_Execution]("execution")
@@ -85,6 +90,15 @@ class _FarExecutor(Executor):
         """The near side shortens a result, once it has masked its own secrets."""
         return text
 
+    def _diagnose(
+        self, invocation: Invocation, spec: SandboxSpec, captured: CapturedResult
+    ) -> tuple[list[str], bool]:
+        lines, is_fixed = super()._diagnose(invocation, spec, captured)
+        if lines:
+            output = [each.masked() for each in (*captured.stdout.excerpts(), *captured.stderr.excerpts())]
+            _execution.get().hints = FailureHints([*map(masked, lines)], output)
+        return [], is_fixed
+
     def _host_access(self, owner: NetworkOwner, job: Job) -> HostAccess:
         execution = _execution.get()
         return ForwardedAccess(self.folders, Requester(self.run), execution.peer, execution.key)
@@ -103,7 +117,7 @@ class FarTurn:
         peer: Peer,
         tasks: TaskGroup,
         key_files: KeyFilesByWorkspace,
-        unstarted_jobs: dict[str, Callable[[], Awaitable[str]]],
+        unstarted_jobs: dict[str, Callable[[], Awaitable[object]]],
         describe: Callable[[Exception], str],
         path: str,
         run: Mapping[str, Any],
@@ -140,15 +154,18 @@ class FarTurn:
         _execution.set(execution := _Execution(self._peer, key, jobs, next_job))
         result = await self._plans.pop(key).execute(ignore_progress)
         await find_new_key_files()
-        excerpts = [each.masked() for each in result.excerpts or [Excerpt(result.text)]]
         if execution.job:
-            self._unstarted_jobs[key] = partial(self._run_job, execution.job)
-        result = replace(result, text="", excerpts=excerpts)
-        return {"result": result, "has_job": bool(execution.job)}
+            self._unstarted_jobs[key] = partial(self._run_job, execution.job, execution)
+        return {
+            "result": replace(result, text="", excerpts=()),
+            "excerpts": [each.masked() for each in result.excerpts or [Excerpt(result.text)]],
+            "hints": execution.hints,
+            "has_job": bool(execution.job),
+        }
 
-    async def _run_job(self, job: Callable[[], Awaitable[str]]) -> str:
+    async def _run_job(self, job: Callable[[], Awaitable[str]], execution: _Execution) -> object:
         async with self.masking():
-            return await job()
+            return {"excerpts": [Excerpt(await job())], "hints": execution.hints}
 
     @asynccontextmanager
     async def masking(self) -> AsyncIterator[None]:

@@ -30,6 +30,10 @@ from orkas_host.tools.files.listing import new_deadline
 WIDER_SEARCH = 10
 """If matches inside secrets have used up the limit, the search is repeated for this many times as many."""
 
+_MASK_NOT_SEARCHED = (
+    f"[Lines may be missing, since that machine cannot find each {MASK}. Search for the text beside it.]"
+)
+
 
 @dataclass
 class RemoteFile:
@@ -48,13 +52,15 @@ class RemoteFile:
 
     async def grep(self, pattern: str, glob: str, rules: Sequence[PolicyRule], limit: int) -> GrepResult:
         for asked in (limit, WIDER_SEARCH * limit):
-            reply = await self.call("grep", pattern=_widened(pattern), glob=glob, rules=rules, limit=asked)
+            reply = await self.call("grep", pattern=pattern, glob=glob, rules=rules, limit=asked)
             with also_masking(self.remainders):
                 found = await run_sync(
                     _still_matching, pattern, parse_as(GrepResult, reply), abandon_on_cancel=True
                 )
             if found.stopped_by != "limit" or len(found.lines) >= limit:
                 break
+        if MASK in pattern.replace("\\", ""):
+            found = replace(found, notes=(*found.notes, _MASK_NOT_SEARCHED))
         return (
             replace(found, lines=found.lines[:limit], stopped_by="limit")
             if len(found.lines) > limit
@@ -77,20 +83,13 @@ class RemoteFile:
         return str(await self.call("store", text=text, encoding=encoding, replacing=replacing))
 
 
-def _widened(pattern: str) -> str:
-    """Let a mask in a pattern match any text, since the far side has not masked this machine's secrets."""
-    wider = pattern.replace(regex.escape(MASK), "(?:.+)").replace(f"\\{MASK}", "(?:.+)")
-    return pattern if wider == pattern else f"(?|{pattern}|{wider})"
-
-
 def _still_matching(pattern: str, found: GrepResult) -> GrepResult:
-    """Drop the lines that do not match once they are masked, or they would confirm a guess."""
-    is_widened = _widened(pattern) != pattern
+    """Drop the lines that have matched only by a secret, or they would confirm a guess."""
     expression, deadline, kept = compile_pattern(pattern), new_deadline(), list[MatchingLine]()
     with suppress(TimeoutError):
         for line in found.lines:
             part = line.excerpt.masked()
-            if (part == line.excerpt and not is_widened) or _has_match(expression, part, deadline):
+            if part == line.excerpt or _has_match(expression, part, deadline):
                 kept.append(replace(line, excerpt=part))
         return replace(found, lines=kept)
     return replace(found, lines=kept, stopped_by="time")

@@ -27,7 +27,7 @@ class FarSide:
         self._tasks = tasks
         self._key_files = KeyFilesByWorkspace(folders)
         self._turns: dict[str, FarTurn] = {}
-        self._jobs: dict[str, Callable[[], Awaitable[str]]] = {}
+        self._jobs: dict[str, Callable[[], Awaitable[object]]] = {}
         """These have been started by a call, and run once the near side has logged them."""
         self._masked: set[str] = set()
         """The near side gets all of these with each answer, since a job's log is read after it was masked."""

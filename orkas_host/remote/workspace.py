@@ -1,7 +1,7 @@
 """The near side of a remote workspace. Calls are decided and logged here, and work there."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -12,7 +12,7 @@ from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
 from orkas_host.base.excerpts import Excerpt, masked_text
-from orkas_host.base.masking import also_masking, remainders_of
+from orkas_host.base.masking import also_masking, masked, remainders_of
 from orkas_host.base.paths import is_within
 from orkas_host.base.secret_table import Secret
 from orkas_host.base.typed_json import parse_as
@@ -32,6 +32,7 @@ from orkas_host.engine.tools import (
 )
 from orkas_host.remote.connection import RemoteConnection
 from orkas_host.remote.files import RemoteFile
+from orkas_host.remote.hints import FailureHints
 from orkas_host.remote.peer import DisconnectedError, Peer
 from orkas_host.remote.questions import RemoteQuestions
 from orkas_host.safety.network.questions import OpenQuestions, Requester
@@ -72,7 +73,7 @@ class RemoteWorkspace:
         _, reply = await self._ask("instructions", names=names, limit=limit)
         files = parse_as(list[InstructionFile], reply)
         with also_masking(self._remainders):
-            return [replace(each, excerpt=each.excerpt.masked()) for each in files]
+            return [InstructionFile(masked(each.path), each.excerpt.masked()) for each in files]
 
     async def locate(self, typed: str, purpose: Purpose) -> WorkspaceFile:
         if purpose != "write" and self._is_saved_here(typed):
@@ -137,8 +138,7 @@ class RemoteWorkspace:
         if reply["has_job"]:
             self._calls.remove(key)
             self._jobs.start(partial(self._run_job, peer, key))
-        text = self._masked(parse_as(list[Excerpt], reply["result"].pop("excerpts")))
-        return ToolResult(**reply["result"] | {"images": (), "text": text})
+        return ToolResult(**reply["result"] | {"images": (), "excerpts": (), "text": self._text_of(reply)})
 
     def _answer_questions_of(self, key: str) -> None:
         """A command can ask until its turn ends, or as a background job until that does."""
@@ -150,7 +150,7 @@ class RemoteWorkspace:
     async def _run_job(self, peer: Peer, key: str, _id: str) -> str:
         try:
             with self._outcome_unknown_if_lost():
-                return self._masked([Excerpt(str(await self._call(peer, "run_job", key=key)))])
+                return self._text_of(await self._call(peer, "run_job", key=key))
         finally:
             del self._connection.handlers[key]
 
@@ -185,9 +185,10 @@ class RemoteWorkspace:
             self._masked_count = count
         return result
 
-    def _masked(self, excerpts: Iterable[Excerpt]) -> str:
+    def _text_of(self, reply: Mapping[str, object]) -> str:
+        excerpts, hints = parse_as(list[Excerpt], reply["excerpts"]), parse_as(FailureHints, reply["hints"])
         with also_masking(self._remainders):
-            return masked_text(excerpts)
+            return masked_text([*excerpts, *hints.safe_to_show()])
 
     async def _open(self) -> Peer:
         async with self._opening:

@@ -197,11 +197,25 @@ def test_a_running_service_follows_a_rotation_and_racing_commands_lose_nothing(m
     assert about(machine, "other")["env"]["WHO"] == "other"
 
 
-@given(st.lists(st.sampled_from([b"s3cr3t-s3cr3t!", b"s3cr3t-", b"s", b" ", b"!"])), st.integers(1, 9))
-def test_a_stream_is_masked_however_it_is_cut(pieces, size):
+@given(
+    st.lists(
+        st.sampled_from([b"s3cr3t-s3cr3t!", b"s3cr3t-", b"s", b" ", b"!", b"\n", b"x" * 4090]), max_size=12
+    ),
+    st.integers(1, 9),
+    st.booleans(),
+)
+def test_a_stream_is_masked_however_it_is_cut(pieces, size, by_lines):
     masking.register_secrets(["s3cr3t-s3cr3t!"])
-    data, stream = b"".join(pieces), masking.MaskedStream()
+    data, stream = b"".join(pieces), masking.MaskedStream(by_lines=by_lines)
     output = b"".join(stream.feed(data[at : at + size]) for at in range(0, len(data), size)) + stream.feed(
         b""
     )
     assert output == data.replace(b"s3cr3t-s3cr3t!", b"[secret]")
+
+
+@pytest.mark.parametrize("size", [7, 1000, 4096, 9000])
+def test_a_stream_of_lines_shows_no_part_of_a_secret_that_is_longer_than_it_holds_back(size):
+    masking.register_secrets([secret := "".join(f"{number:05}" for number in range(2001))])
+    data, stream = f"a={secret};b={secret}\n".encode(), masking.MaskedStream(by_lines=True)
+    output = b"".join(stream.feed(data[at : at + size]) for at in range(0, len(data), size))
+    assert (output + stream.feed(b"")).replace(b"[secret]", b"") == b"a=;b=\n"

@@ -282,11 +282,14 @@ async def test_no_cut_divides_a_secret_that_is_printed_in_colours(agent, file):
     assert (masking.MASK in text, re.findall("QQ|ZZ", text)) == (True, [])
 
 
-@pytest.mark.parametrize("pattern", [r"^a=\[secret\];$", r"(?i)A=\[secret];", r"(a)=\[secret\];(?!\1)"])
-async def test_a_line_that_was_read_with_a_mask_is_found(agent, file, pattern):
+async def test_a_search_for_a_mask_finds_the_line_or_says_how_to(agent, file):
     masking.register_secrets([secret := "marker-file-secret"])
-    file.write_text(f"a=plain;\na={secret};\nb={secret};\n")
-    assert await agent.does(use("grep_files", pattern=pattern)) == "a.txt:2@9: a=[secret];"
+    file.write_text(f"a={secret};\n")
+    whole, beside = await agent.results(
+        *(use("grep_files", pattern=each) for each in (r"a=\[secret\];", "a="))
+    )
+    assert beside.text == "a.txt:1@0: a=[secret];"
+    assert whole.text.endswith("Search for the text beside it.]" if agent.on else beside.text)
 
 
 async def test_a_value_of_a_key_file_is_not_edited_in_another_file(agent, machine, file):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from anyio.to_thread import run_sync
 
+from orkas_host.base import masking
 from orkas_host.base.errors import OrkasError
 from orkas_host.engine.events import Asked, Finished, Launched, Told
 from orkas_host.safety.permissions.approvals import Approvals
@@ -129,6 +130,31 @@ async def test_a_job_logs_to_a_file_and_its_end_starts_a_turn(agent, machine):
     assert await agent.until(Finished, since) == Finished("done", "It has failed.")
     assert re.search(r"Job \w+ has ended. Exit status 3", agent.model.requests[-2].messages[-1].body.texts[0])
     assert agent.last_input.results[0].text.endswith("last\n")
+
+
+@pytest.mark.parametrize("guess", ["marker-ri", "marker-wr"])
+async def test_a_running_jobs_log_neither_shows_nor_confirms_a_secrets_start(agent, guess):
+    masking.register_secrets(["marker-right-secret"])
+    job = bash(f"printf 'first\\nt={guess}'; sleep 300", background=True)
+    log = Path((await agent.does(job)).rpartition(" ")[2])
+    await run_sync(wait_until, log.read_text)
+    assert await agent.does(use("read_file", path=str(log))) == "first\n"
+    await agent.does(use("stop_job", job=agent.events(Launched)[0].job))
+    await run_sync(wait_until, lambda: log.read_text() == f"first\nt={guess}")
+
+
+@pytest.mark.parametrize("secret", ["https://example.com/marker", "marker,horse;battery"])
+async def test_a_hint_shows_no_secret_that_was_taken_for_a_path(agent, machine, secret):
+    masking.register_secrets([secret])
+    script = 'until [ -e go ]; do sleep 0.01; done; echo "GET /keys/$(cat $1) permission denied" >&2; exit 1'
+    write_files(machine.workspace, {"fail.sh": script, "secret": secret, "plain": "plain"})
+    await agent.does(bash("sh fail.sh secret", background=True))
+    since = len(agent.events())
+    agent.model.steps += [bash("sh fail.sh secret"), bash("sh fail.sh plain"), "It has failed."]
+    (machine.workspace / "go").touch()
+    await agent.until(Finished, since)
+    heard = agent.model.heard_by("")
+    assert ("cannot write /keys/plain" in heard, "marker" in heard) == (True, False)
 
 
 @pytest.mark.parametrize("by", ["the model", "the user", "the host's end"])

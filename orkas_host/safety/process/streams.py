@@ -56,7 +56,7 @@ def echo_until_exit(
 
 def _echo_to(descriptor: int, on_output: OutputCallback | None = None) -> OutputCallback:
     """Return a callback that copies to one of this process's streams, with secrets masked."""
-    stream = MaskedStream()
+    stream = MaskedStream(by_lines=os.path.isfile(descriptor))
 
     def echo(data: bytes) -> None:
         data = stream.feed(data)

@@ -71,7 +71,7 @@ class Output:
         self._longest = MAX_STREAM_BYTES
         self._file: IO[bytes] | None = None
         self._head = self._tail = b""
-        self._masked = MaskedStream()
+        self._masked = MaskedStream(by_lines=True)
 
     def add(self, data: bytes) -> None:
         if self.overflow or not (data := self._masked.feed(data)):
@@ -96,7 +96,8 @@ class Output:
             return [Excerpt(without_colours(self._head))]
         head, tail = map(without_colours, (self._head, self._tail))
         stop = _preview_length(without_colours(self._head[:PREVIEW_BYTES]))
-        start = len(tail) - _preview_length(without_colours(self._tail[-PREVIEW_BYTES:])[::-1])
+        reversed_tail = without_colours(self._tail[-PREVIEW_BYTES:])[::-1]
+        start = len(tail) - _preview_length(reversed_tail)
         saved = f"all {self.size:,} bytes are saved in {self.saved}"
         gap = f"[... {saved if self.saved else 'this part is not saved'} ...]"
         return [Excerpt.of(head, 0, stop), Excerpt(gap), Excerpt.of(tail, start, len(tail))]
