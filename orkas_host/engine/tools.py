@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from orkas_host.base.excerpts import Excerpt
-
 PLUGIN = "plugin"
 PLUGIN_SEPARATOR = "__"
 """This stands between a plugin's name and its tool's."""
@@ -38,8 +36,6 @@ class ToolResult:
     """The host's own agent gets `text` and these images in place of the blocks."""
     asks_to_repeat: bool = False
     """The call failed for a reason that its next plan removes, and is safe to make again."""
-    excerpts: Sequence[Excerpt] = field(default=(), compare=False, repr=False)
-    """A command's `text` is made of these. With them, another machine can mask its secrets at the cuts."""
 
     @property
     def content(self) -> Sequence[Mapping[str, Any]]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from orkas_host.base.folders import Folders, current_umask
 from orkas_host.base.masking import masked
 from orkas_host.engine.jobs import JobWork
 from orkas_host.engine.pipeline import ignore_progress
-from orkas_host.engine.tools import Plan
+from orkas_host.engine.tools import Plan, ToolResult
 from orkas_host.remote.files import FarFiles
 from orkas_host.remote.hints import FailureHints
 from orkas_host.remote.peer import DisconnectedError, Peer
@@ -32,7 +32,7 @@ from orkas_host.safety.sandbox.spec import SandboxSpec
 from orkas_host.safety.vault.store import Vault
 from orkas_host.search.skills import SkillIndex
 from orkas_host.tools.agent_sandbox import AgentSandbox
-from orkas_host.tools.execution.capture import CapturedResult
+from orkas_host.tools.execution.capture import CapturedResult, CommandResult
 from orkas_host.tools.execution.executor import Executor, Invocation
 from orkas_host.tools.execution.jobs import Job, RunJobs
 from orkas_host.tools.execution.outputs import SavedOutputs
@@ -156,9 +156,10 @@ class FarTurn:
         await find_new_key_files()
         if execution.job:
             self._unstarted_jobs[key] = partial(self._run_job, execution.job, execution)
+        excerpts = result.excerpts if isinstance(result, CommandResult) else [Excerpt(result.text)]
         return {
-            "result": replace(result, text="", excerpts=()),
-            "excerpts": [each.masked() for each in result.excerpts or [Excerpt(result.text)]],
+            "result": ToolResult("", result.is_error, code=result.code, asks_to_repeat=result.asks_to_repeat),
+            "excerpts": [each.masked() for each in excerpts],
             "hints": execution.hints,
             "has_job": bool(execution.job),
         }

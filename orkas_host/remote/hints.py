@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from orkas_host.base.excerpts import Excerpt
 
+_LEFT_OUT = "Confinement: the sandbox may have refused a path, which is not named since it may hold a secret."
+
 
 @dataclass(frozen=True)
 class FailureHints:
@@ -15,4 +17,5 @@ class FailureHints:
     def safe_to_show(self) -> list[Excerpt]:
         """If the output holds a secret, a path may hold it cut or normalised, so that no mask would fit."""
         has_secret = any(each.masked() != each for each in self.output)
-        return [Excerpt(line) for line in self.lines if not (has_secret and "/" in line)]
+        lines = (_LEFT_OUT if has_secret and "/" in line else line for line in self.lines)
+        return [*map(Excerpt, dict.fromkeys(lines))]

@@ -138,7 +138,7 @@ class RemoteWorkspace:
         if reply["has_job"]:
             self._calls.remove(key)
             self._jobs.start(partial(self._run_job, peer, key))
-        return ToolResult(**reply["result"] | {"images": (), "excerpts": (), "text": self._text_of(reply)})
+        return ToolResult(**reply["result"] | {"images": (), "text": self._text_of(reply)})
 
     def _answer_questions_of(self, key: str) -> None:
         """A command can ask until its turn ends, or as a background job until that does."""

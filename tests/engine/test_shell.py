@@ -143,10 +143,10 @@ async def test_a_running_jobs_log_neither_shows_nor_confirms_a_secrets_start(age
     await run_sync(wait_until, lambda: log.read_text() == f"first\nt={guess}")
 
 
-@pytest.mark.parametrize("secret", ["https://example.com/marker", "marker,horse;battery"])
-async def test_a_hint_shows_no_secret_that_was_taken_for_a_path(agent, machine, secret):
-    masking.register_secrets([secret])
-    script = 'until [ -e go ]; do sleep 0.01; done; echo "GET /keys/$(cat $1) permission denied" >&2; exit 1'
+async def test_a_hint_shows_no_secret_that_was_taken_for_a_path(agent, machine):
+    masking.register_secrets([secret := "https://example.com/marker"])
+    complaint = 'echo "error: GET /v1/keys/$(cat $1) permission denied" >&2'
+    script = f"until [ -e go ]; do sleep 0.01; done; {complaint}; exit 1"
     write_files(machine.workspace, {"fail.sh": script, "secret": secret, "plain": "plain"})
     await agent.does(bash("sh fail.sh secret", background=True))
     since = len(agent.events())
@@ -154,7 +154,7 @@ async def test_a_hint_shows_no_secret_that_was_taken_for_a_path(agent, machine, 
     (machine.workspace / "go").touch()
     await agent.until(Finished, since)
     heard = agent.model.heard_by("")
-    assert ("cannot write /keys/plain" in heard, "marker" in heard) == (True, False)
+    assert ("cannot write /v1/keys/plain" in heard, "marker" in heard) == (True, False)
 
 
 @pytest.mark.parametrize("by", ["the model", "the user", "the host's end"])

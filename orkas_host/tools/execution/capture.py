@@ -43,6 +43,12 @@ class CapturedResult:
         return CompletedCommand(self.exit_status.status, arguments, stdout, stderr, self.exit_status.refusals)
 
 
+@dataclass(frozen=True)
+class CommandResult(ToolResult):
+    excerpts: Sequence[Excerpt] = ()
+    """The text is made of these. With them, another machine can mask its own secrets at the cuts."""
+
+
 def result_of(captured: CapturedResult, remarks: Sequence[str] = ()) -> ToolResult:
     parts = [Excerpt(captured.summary)]
     for stream in (captured.stdout, captured.stderr):
@@ -50,7 +56,7 @@ def result_of(captured: CapturedResult, remarks: Sequence[str] = ()) -> ToolResu
             parts += [Excerpt(f"{stream.name}:"), *stream.excerpts()]
     parts += map(Excerpt, (*remarks, *captured.remarks))
     is_error = bool(captured.stopped_because or captured.exit_status.status)
-    return ToolResult(masked_text(parts), is_error, excerpts=parts)
+    return CommandResult(masked_text(parts), is_error, excerpts=parts)
 
 
 class ConfinedChild:
