@@ -143,6 +143,15 @@ async def test_a_running_jobs_log_neither_shows_nor_confirms_a_secrets_start(age
     await run_sync(wait_until, lambda: log.read_text() == f"first\nt={guess}")
 
 
+async def test_a_jobs_report_says_what_the_sandbox_has_refused(agent, machine):
+    await agent.does(bash("until [ -e go ]; do sleep 0.01; done; sh fail.sh", background=True))
+    since = len(agent.events())
+    agent.model.steps += ["It has failed."]
+    write_files(machine.workspace, {"fail.sh": "touch /usr/refused", "go": ""})
+    await agent.until(Finished, since)
+    assert "Confinement: scripts cannot write /usr/refused" in agent.model.heard_by("")
+
+
 async def test_a_hint_shows_no_secret_that_was_taken_for_a_path(agent, machine):
     masking.register_secrets([secret := "https://example.com/marker"])
     complaint = 'echo "error: GET /v1/keys/$(cat $1) permission denied" >&2'
