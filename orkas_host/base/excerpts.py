@@ -24,6 +24,6 @@ class Excerpt:
         return Excerpt(text, before, after)
 
 
-def masked_text(excerpts: Iterable[Excerpt]) -> str:
+def join_masked(excerpts: Iterable[Excerpt]) -> str:
     """Return the excerpts as the lines of one text, without their surroundings."""
     return "\n".join(each.masked().text for each in excerpts)

@@ -11,7 +11,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from orkas_host.base.errors import OrkasError
-from orkas_host.base.excerpts import Excerpt, masked_text
+from orkas_host.base.excerpts import Excerpt, join_masked
 from orkas_host.base.masking import also_masking, masked, remainders_of
 from orkas_host.base.paths import is_within
 from orkas_host.base.secret_table import Secret
@@ -188,7 +188,7 @@ class RemoteWorkspace:
     def _text_of(self, reply: Mapping[str, object]) -> str:
         excerpts, hints = parse_as(list[Excerpt], reply["excerpts"]), parse_as(FailureHints, reply["hints"])
         with also_masking(self._remainders):
-            return masked_text([*excerpts, *hints.safe_to_show()])
+            return join_masked([*excerpts, *hints.safe_to_show()])
 
     async def _open(self) -> Peer:
         async with self._opening:

@@ -9,7 +9,7 @@ from typing import IO
 import anyio
 from anyio.to_thread import run_sync
 
-from orkas_host.base.excerpts import Excerpt, masked_text
+from orkas_host.base.excerpts import Excerpt, join_masked
 from orkas_host.engine.tools import ProgressCallback, ToolResult
 from orkas_host.safety.key_files.workspace import find_new_key_files
 from orkas_host.safety.process.changed_paths import open_change_log
@@ -56,7 +56,7 @@ def result_of(captured: CapturedResult, remarks: Sequence[str] = ()) -> ToolResu
             parts += [Excerpt(f"{stream.name}:"), *stream.excerpts()]
     parts += map(Excerpt, (*remarks, *captured.remarks))
     is_error = bool(captured.stopped_because or captured.exit_status.status)
-    return CommandResult(masked_text(parts), is_error, excerpts=parts)
+    return CommandResult(join_masked(parts), is_error, excerpts=parts)
 
 
 class ConfinedChild:

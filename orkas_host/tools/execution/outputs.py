@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from orkas_host.base.excerpts import Excerpt, masked_text
+from orkas_host.base.excerpts import Excerpt, join_masked
 from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.locks import is_locked
 from orkas_host.base.masking import MaskedStream
@@ -89,7 +89,7 @@ class Output:
             self._file.close()
 
     def preview(self) -> str:
-        return masked_text(self.excerpts())
+        return join_masked(self.excerpts())
 
     def excerpts(self) -> list[Excerpt]:
         if self.size <= 2 * PREVIEW_BYTES:
