@@ -19,6 +19,8 @@ MAX_SECRETS = 2000
 """Logins bring new tokens for as long as the service runs. The oldest are forgotten."""
 
 TableSource = Callable[[], SecretTable]
+HoldBack = Callable[[str], int]
+"""The callback returns from where on a stream's text has to wait for more."""
 
 _table = SecretTable(())
 """The table is replaced and never changed, so that reading needs no lock."""
@@ -139,12 +141,22 @@ def map_strings(change: Callable[[str], str], value: Any) -> Any:
     return value
 
 
+def unfinished_secret(text: str) -> int:
+    """Return where an ending starts that may become a secret. A program that sees this can test guesses."""
+    return min(table.unfinished_from(text) for table in _tables())
+
+
+def unfinished_line(text: str) -> int:
+    """Return where the unfinished line starts, or the end of a long one, whatever that holds."""
+    end = max(text.rfind("\n"), text.rfind("\r")) + 1
+    return len(text) - CUT_MARGIN if len(text) - end > CUT_MARGIN else unfinished_secret(text[:end])
+
+
 class MaskedStream:
     """This masks bytes that arrive in pieces, by holding back an ending that may be a secret's start."""
 
-    def __init__(self, *, by_lines: bool = False) -> None:
-        """Set `by_lines` if the program can see the result, or it could guess a secret letter by letter."""
-        self._by_lines = by_lines
+    def __init__(self, hold_back: HoldBack = unfinished_secret) -> None:
+        self._hold_back = hold_back
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         self._tail = ""
         self._done = 0
@@ -153,20 +165,13 @@ class MaskedStream:
     def feed(self, data: bytes) -> bytes:
         """Empty `data` ends the stream."""
         text, tables = self._tail + self._decoder.decode(data, final=not data), _tables()
-        cut = self._held_from(text, tables) if data else len(text)
+        cut = self._hold_back(text) if data else len(text)
         spans = [(start, end) for start, end in _spans(text, tables) if start < cut and end > self._done]
         done = max(cut, self._done, *(end for _, end in spans[-1:]))
         output = _replaced(text, spans, self._done, done)
         kept = max(cut - MAX_CONTEXT, 0)
         self._tail, self._done = text[kept:], done - kept
         return output.encode(errors="surrogateescape")
-
-    def _held_from(self, text: str, tables: Iterable[SecretTable]) -> int:
-        """With `by_lines`, an unfinished line is held back whatever it holds, or the end of a long one."""
-        end = max(text.rfind("\n"), text.rfind("\r")) + 1 if self._by_lines else len(text)
-        if len(text) - end > CUT_MARGIN:
-            return len(text) - CUT_MARGIN
-        return min(table.unfinished_from(text[:end]) for table in tables)
 
 
 def _tables() -> tuple[SecretTable, ...]:

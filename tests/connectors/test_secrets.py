@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 import re
 from contextlib import suppress
 
@@ -75,6 +76,39 @@ def test_a_shim_gives_a_started_agent_the_secrets_effect_but_not_its_value(machi
 def test_in_the_users_terminal_a_command_keeps_its_streams(machine, kits):
     with machine.in_terminal("sh", "-c", 'exec "$0" >&0 2>&0', machine.folders.bin / "mine") as (_, terminal):
         assert "out key-of-mine" in read_until(terminal, "out", "\n")
+
+
+GUESS = """#!/bin/sh
+printf "first\\nt=%s" "$1"
+until [ -e go ]; do sleep 0.01; done
+"""
+
+
+@pytest.fixture
+def guesser(machine, kits):
+    machine.install("guesser", {"guesser/SKILL.md": skill("guesser"), "guesser/guess.sh": GUESS}, "--yes")
+    machine.orkas("secret", "set", "OWN", "--for", "guesser", "--plain", stdin="own-secret")
+    return "orkas", "skill", "run", "guesser", "guess.sh"
+
+
+@pytest.mark.parametrize("guess", ["key-of-m", "key-of-x"])
+def test_what_a_pipe_gets_confirms_no_guess_at_another_packages_secret(machine, guesser, guess):
+    with machine.start(*guesser, guess) as process:
+        assert os.read(process.stdout.fileno(), 100) == b"first\n"
+        (machine.workspace / "go").touch()
+        assert process.stdout.read() == f"t={guess}"
+
+
+@pytest.mark.parametrize(
+    ("guess", "shown"), [("key-of-m", "t=key-of-m"), ("key-of-x", "t=key-of-x"), ("own-s", "t=")]
+)
+def test_a_terminal_gets_a_prompt_at_once_except_the_start_of_the_scripts_own_secret(
+    machine, guesser, guess, shown
+):
+    with machine.in_terminal("sh", "-c", 'exec "$@" >&0 2>&0', "sh", *guesser, guess) as (process, terminal):
+        assert read_until(terminal, "first", "t=").endswith(shown)
+        (machine.workspace / "go").touch()
+        assert process.wait() == 0
 
 
 def test_a_secret_ends_with_its_removal_or_its_packages(machine, kits):

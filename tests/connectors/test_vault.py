@@ -202,11 +202,11 @@ def test_a_running_service_follows_a_rotation_and_racing_commands_lose_nothing(m
         st.sampled_from([b"s3cr3t-s3cr3t!", b"s3cr3t-", b"s", b" ", b"!", b"\n", b"x" * 4090]), max_size=12
     ),
     st.integers(1, 9),
-    st.booleans(),
+    st.sampled_from([masking.unfinished_secret, masking.unfinished_line]),
 )
-def test_a_stream_is_masked_however_it_is_cut(pieces, size, by_lines):
+def test_a_stream_is_masked_however_it_is_cut(pieces, size, hold_back):
     masking.register_secrets(["s3cr3t-s3cr3t!"])
-    data, stream = b"".join(pieces), masking.MaskedStream(by_lines=by_lines)
+    data, stream = b"".join(pieces), masking.MaskedStream(hold_back)
     output = b"".join(stream.feed(data[at : at + size]) for at in range(0, len(data), size)) + stream.feed(
         b""
     )
@@ -216,6 +216,6 @@ def test_a_stream_is_masked_however_it_is_cut(pieces, size, by_lines):
 @pytest.mark.parametrize("size", [7, 1000, 4096, 9000])
 def test_a_stream_of_lines_shows_no_part_of_a_secret_that_is_longer_than_it_holds_back(size):
     masking.register_secrets([secret := "".join(f"{number:05}" for number in range(2001))])
-    data, stream = f"a={secret};b={secret}\n".encode(), masking.MaskedStream(by_lines=True)
+    data, stream = f"a={secret};b={secret}\n".encode(), masking.MaskedStream(masking.unfinished_line)
     output = b"".join(stream.feed(data[at : at + size]) for at in range(0, len(data), size))
     assert (output + stream.feed(b"")).replace(b"[secret]", b"") == b"a=;b=\n"

@@ -11,10 +11,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 from typing import IO
 
 from orkas_host.base.errors import OrkasError, describe_error
+from orkas_host.base.masking import HoldBack, unfinished_line, unfinished_secret
+from orkas_host.base.secret_table import SecretTable, user_secret
 from orkas_host.safety.network.secrets import GivenSecret
 from orkas_host.safety.process.inherited_limits import InheritedLimits
 from orkas_host.safety.process.inherited_variables import (
@@ -95,13 +99,21 @@ def run_script(
     piped = (1, 2) if command.secrets else () if os.isatty(2) else (2,)
     reopenable = [0, 1, 2, *inherited_descriptors()]
     tree = _start_confined(command, backend, spec, _own_streams(piped), reopenable=reopenable, attached=True)
-    return echo_until_exit(tree, seconds, on_stderr)
+    return echo_until_exit(tree, seconds, on_stderr, partial(_hold_back_for_script, command))
+
+
+def _hold_back_for_script(command: Command, descriptor: int) -> HoldBack:
+    """A script may see its own output, so what is held back must not depend on a secret that it lacks."""
+    if not os.isatty(descriptor):
+        return unfinished_line
+    return SecretTable(starmap(user_secret, command.secrets.items())).unfinished_from
 
 
 def run_with_secrets(command: Command) -> int:
     """Run a package's command unconfined. Its output is masked, unless it goes to the user's terminal."""
     piped = [stream for stream in (1, 2) if not os.isatty(stream)]
-    exit_status = echo_until_exit(_start(command, _own_streams(piped), attached=True), None, None)
+    tree = _start(command, _own_streams(piped), attached=True)
+    exit_status = echo_until_exit(tree, None, None, lambda _descriptor: unfinished_secret)
     assert exit_status
     return exit_status.status
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from orkas_host.base.masking import MaskedStream
+from orkas_host.base.masking import HoldBack, MaskedStream
 from orkas_host.safety.process.tree import ExitStatus, ProcessTree, readable
 
 OutputCallback = Callable[[bytes], object]
@@ -46,17 +46,21 @@ def _read_into(pipe: IO[bytes], callback: OutputCallback) -> bool:
 
 
 def echo_until_exit(
-    tree: ProcessTree, seconds: float | None, on_stderr: OutputCallback | None
+    tree: ProcessTree,
+    seconds: float | None,
+    on_stderr: OutputCallback | None,
+    hold_back_for: Callable[[int], HoldBack],
 ) -> ExitStatus | None:
     """Copy the tree's output to our streams, and our signals to the tree. Return None if it timed out."""
-    stdout = _echo_to(1, on_stderr if os.path.sameopenfile(1, 2) else None)
+    stdout = _echo_to(1, hold_back_for(1), on_stderr if os.path.sameopenfile(1, 2) else None)
+    stderr = _echo_to(2, hold_back_for(2), on_stderr)
     with tree, forwarding_signals(tree):
-        return tree.close() if pump_output(tree, seconds, stdout, _echo_to(2, on_stderr)) else None
+        return tree.close() if pump_output(tree, seconds, stdout, stderr) else None
 
 
-def _echo_to(descriptor: int, on_output: OutputCallback | None = None) -> OutputCallback:
+def _echo_to(descriptor: int, hold_back: HoldBack, on_output: OutputCallback | None) -> OutputCallback:
     """Return a callback that copies to one of this process's streams, with secrets masked."""
-    stream = MaskedStream(by_lines=os.path.isfile(descriptor))
+    stream = MaskedStream(hold_back)
 
     def echo(data: bytes) -> None:
         data = stream.feed(data)

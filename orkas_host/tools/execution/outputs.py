@@ -10,7 +10,7 @@ from typing import IO
 from orkas_host.base.excerpts import Excerpt, join_masked
 from orkas_host.base.folders import Folders, ensure_private_folder
 from orkas_host.base.locks import is_locked
-from orkas_host.base.masking import MaskedStream
+from orkas_host.base.masking import MaskedStream, unfinished_line
 from orkas_host.base.secret_table import CUT_MARGIN
 from orkas_host.base.settings import OUTPUT_LIMIT
 from orkas_host.safety.process.keeper.limits import free_and_reserve
@@ -71,7 +71,7 @@ class Output:
         self._longest = MAX_STREAM_BYTES
         self._file: IO[bytes] | None = None
         self._head = self._tail = b""
-        self._masked = MaskedStream(by_lines=True)
+        self._masked = MaskedStream(unfinished_line)
 
     def add(self, data: bytes) -> None:
         if self.overflow or not (data := self._masked.feed(data)):
