@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from orkas_host.base.masking import masked_parts
-from orkas_host.base.secret_table import CUT_MARGIN
+from orkas_host.base.masking import also_masking, masked_parts, unfinished_secret
+from orkas_host.base.secret_table import CUT_MARGIN, Secret
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,13 @@ class Excerpt:
         whole = self.before + self.text + self.after
         before, text, after = masked_parts(whole, len(self.before), len(whole) - len(self.after))
         return Excerpt(text, before, after)
+
+    def masked_with_last_lines(self) -> "Excerpt":
+        """Also mask last lines that start a secret, since another machine's job may be printing it still."""
+        whole = self.before + self.text + self.after
+        ending = whole[unfinished_secret(whole) :] if whole.endswith("\n") else ""
+        with also_masking([Secret(ending)]):
+            return self.masked()
 
 
 def join_masked(excerpts: Iterable[Excerpt]) -> str:

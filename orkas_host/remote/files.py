@@ -73,7 +73,7 @@ class RemoteFile:
     async def page(self, start: int, end: int | None, tokens: int) -> FilePage:
         page = parse_as(FilePage, await self.call("page", start=start, end=end, tokens=tokens))
         with also_masking(self.remainders):
-            return replace(page, excerpt=page.excerpt.masked())
+            return replace(page, excerpt=page.excerpt.masked_with_last_lines())
 
     async def raw_text(self) -> tuple[FileText | None, list[Secret]]:
         whole, secrets = await self.call("raw_text")
@@ -88,7 +88,7 @@ def _still_matching(pattern: str, found: GrepResult) -> GrepResult:
     expression, deadline, kept = compile_pattern(pattern), new_deadline(), list[MatchingLine]()
     with suppress(TimeoutError):
         for line in found.lines:
-            part = line.excerpt.masked()
+            part = line.excerpt.masked_with_last_lines()
             if part == line.excerpt or _has_match(expression, part, deadline):
                 kept.append(replace(line, excerpt=part))
         return replace(found, lines=kept)

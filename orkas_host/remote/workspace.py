@@ -188,7 +188,7 @@ class RemoteWorkspace:
     def _text_of(self, reply: Mapping[str, object]) -> str:
         excerpts, hints = parse_as(list[Excerpt], reply["excerpts"]), parse_as(FailureHints, reply["hints"])
         with also_masking(self._remainders):
-            return join_masked([*excerpts, *hints.safe_to_show()])
+            return join_masked([*map(Excerpt.masked_with_last_lines, excerpts), *hints.safe_to_show()])
 
     async def _open(self) -> Peer:
         async with self._opening:

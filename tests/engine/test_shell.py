@@ -143,6 +143,16 @@ async def test_a_running_jobs_log_neither_shows_nor_confirms_a_secrets_start(age
     await run_sync(wait_until, lambda: log.read_text() == f"first\nt={guess}")
 
 
+async def test_a_running_jobs_log_shows_no_first_lines_of_a_secret(agent):
+    masking.register_secrets(["marker-1\nmarker-2\nmarker-3"])
+    job = bash("printf 'first\\nmarker-1\\nmarker-2\\n'; sleep 300", background=True)
+    log = (await agent.does(job)).rpartition(" ")[2]
+    await run_sync(wait_until, Path(log).read_text)
+    calls = use("read_file", path=log), bash(f"tail {log}"), use("grep_files", pattern=".", path=log)
+    results = await agent.results(*calls)
+    assert [("first" in each.text, "marker" in each.text) for each in results] == [(True, False)] * 3
+
+
 async def test_a_jobs_report_says_what_the_sandbox_has_refused(agent, machine):
     await agent.does(bash("until [ -e go ]; do sleep 0.01; done; sh fail.sh", background=True))
     since = len(agent.events())
